@@ -1,0 +1,1 @@
+"""Numba kernels for popstrata. Arrays in, arrays out; only NumPy and Numba are imported."""

@@ -1,0 +1,84 @@
+"""The one place where kernels are compiled and cached.
+
+Numba's own cache watches only the file of the function that is called, so it would run a stale copy of
+a callee from another file. Here every entry is named by a hash of the whole package, the signature and
+the processor. There is no index file, so processes that share a cache cannot race on one.
+"""
+
+import contextlib
+import hashlib
+import pickle
+import sys
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import caching, serialize
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# No fastmath: it assumes that there are no infinities, and lets the compiler reorder sums.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def _package_digest() -> str:
+    digest = hashlib.sha256(f"{numba.__version__} {np.__version__} {sys.version}".encode())
+    for source in sorted(Path(__file__).parent.glob("*.py")):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()
+
+
+_PACKAGE_DIGEST = _package_digest()
+
+
+class _CacheEntries:
+    """One file for each compiled signature. A cache that cannot be read or written only costs time."""
+
+    def __init__(self, folder: str, name: str) -> None:
+        self._folder, self._name = Path(folder), name
+
+    def _path(self, key: object) -> Path:
+        digest = hashlib.sha256(f"{_PACKAGE_DIGEST} {key}".encode()).hexdigest()
+        return self._folder / f"{self._name}.{digest[:24]}.nbc"
+
+    def load(self, key: object) -> object:
+        try:
+            return pickle.loads(self._path(key).read_bytes())
+        except (OSError, EOFError, pickle.UnpicklingError):
+            return None
+
+    def save(self, key: object, compiled: object) -> None:
+        partial = self._folder / f"{uuid.uuid4().hex}.partial"
+        with contextlib.suppress(OSError):
+            try:
+                partial.write_bytes(serialize.dumps(compiled))
+                partial.replace(self._path(key))
+            finally:
+                partial.unlink(missing_ok=True)
+
+    def flush(self) -> None:
+        """Entries never go stale, so there is nothing to drop."""
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, on first use, and cache it on disk."""
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    # Numba looks beside the source, then in the user's cache folder, and raises if it can write to neither.
+    with contextlib.suppress(RuntimeError):
+        cache = caching.FunctionCache(function)
+        cache._cache_file = _CacheEntries(cache.cache_path, f"{function.__module__}.{function.__name__}")
+        dispatcher._cache = cache
+    return cast(Function, dispatcher)
+
+
+def subroutine(function: Function) -> Function:
+    """Compile a function that only kernels call. Without a Python wrapper it compiles much sooner."""
+    return cast(Function, numba.extending.register_jitable(**_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """A subroutine that is always inlined, so that the loop around it can be vectorised."""
+    return cast(Function, numba.extending.register_jitable(**_OPTIONS, forceinline=True)(function))

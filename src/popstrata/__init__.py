@@ -1,0 +1,1 @@
+"""Infer hidden populations and each one's causal loci together, by MCMC."""
