@@ -16,12 +16,14 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba import extending
 from numba.core import caching, serialize
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No fastmath: it assumes that there are no infinities, and lets the compiler reorder sums.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_SUBROUTINE_OPTIONS = {**_OPTIONS, "_nrt": False}
 
 
 def _package_digest() -> str:
@@ -65,7 +67,7 @@ class _CacheEntries:
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, on first use, and cache it on disk."""
-    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher = numba.njit(**_OPTIONS, _nrt=True)(function)
     # Numba looks beside the source, then in the user's cache folder, and raises if it can write to neither.
     with contextlib.suppress(RuntimeError):
         cache = caching.FunctionCache(function)
@@ -75,10 +77,30 @@ def kernel(function: Function) -> Function:
 
 
 def subroutine(function: Function) -> Function:
-    """Compile a function that only kernels call. Without a Python wrapper it compiles much sooner."""
-    return cast(Function, numba.extending.register_jitable(**_OPTIONS)(function))
+    """Compile a function that only kernels call. It cannot allocate, and so counts no references."""
+    return cast(Function, extending.register_jitable(**_SUBROUTINE_OPTIONS)(function))
 
 
 def inlined(function: Function) -> Function:
     """A subroutine that is always inlined, so that the loop around it can be vectorised."""
-    return cast(Function, numba.extending.register_jitable(**_OPTIONS, forceinline=True)(function))
+    return cast(Function, extending.register_jitable(**_SUBROUTINE_OPTIONS, forceinline=True)(function))
+
+
+def reduction(function: Function) -> Function:
+    """A subroutine whose sum may be split across vector lanes. The order depends only on the length."""
+    return cast(Function, extending.register_jitable(**_SUBROUTINE_OPTIONS, fastmath={"reassoc"})(function))
+
+
+def by_type(specialise: Callable[[Any], Callable[..., Any]]) -> Callable[[Any], Any]:
+    """An inlined function of one value, whose body `specialise` builds from that value's Numba type."""
+
+    def name_in_kernels(x: Any) -> Any:
+        raise TypeError(f"{specialise.__name__} can only be called from a kernel")
+
+    extending.overload(name_in_kernels, {**_SUBROUTINE_OPTIONS, "forceinline": True}, strict=False)(specialise)
+    return name_in_kernels
+
+
+def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """A function written in LLVM's portable instructions."""
+    return cast(Callable[..., Any], extending.intrinsic(prefer_literal=True)(definition))

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from popstrata_kernels.arrays import I16, I64, U64, Array
+from popstrata_kernels.bits import pack_flags
 from popstrata_kernels.jit import kernel, subroutine
 
 MISSING = -1
@@ -72,9 +73,4 @@ def pack_planes(calls: Array, plane_locus: I64, plane_symbol: I64, plane_digit: 
         locus, symbol = plane_locus[plane], plane_symbol[plane]
         if plane == 0 or locus != plane_locus[plane - 1] or symbol != plane_symbol[plane - 1]:
             _count_copies(calls[locus], symbol, copies)
-        packed = bits[plane].view(np.uint8)
-        digit = np.uint64(plane_digit[plane])
-        for i in range(eights.size):
-            # The product gathers the low bit of each byte into the top byte.
-            low_bits = (eights[i] >> digit) & np.uint64(0x0101010101010101)
-            packed[i] = (low_bits * np.uint64(0x0102040810204080)) >> np.uint64(56)
+        pack_flags(eights, plane_digit[plane], bits[plane].view(np.uint8))

@@ -1,0 +1,96 @@
+"""Short vectors held in registers. LLVM maps them to AVX2, AVX-512 or NEON, whichever is there.
+
+Loads and stores take flat, unchecked offsets into a contiguous array, which must be padded to suit.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import extending, types
+
+from popstrata_kernels.jit import intrinsic
+
+
+class VectorType(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(name=f"Vector({dtype} x {lanes})")
+
+
+class _VectorModel(extending.models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: VectorType) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+extending.register_model(VectorType)(_VectorModel)
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, vector: Any) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
+
+
+def _broadcast(builder: Any, value: Any, lanes: int) -> Any:
+    index = ir.IntType(32)
+    single = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, index(0))
+    return builder.shuffle_vector(single, single, ir.VectorType(index, lanes)(None))
+
+
+@intrinsic
+def zeros(_: Any, array: Any, lanes: Any) -> Any:
+    """A vector of zeros with the array's element type. `lanes` is a constant."""
+    if not isinstance(lanes, types.IntegerLiteral):
+        return None
+    vector = VectorType(array.dtype, lanes.literal_value)
+    return vector(array, lanes), lambda context, *_: context.get_value_type(vector)(None)
+
+
+@intrinsic
+def load(_: Any, like: Any, array: Any, offset: Any) -> Any:
+    """Read as many elements as `like` has."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, array, values[1], values[2], values[0].type), align=1)
+
+    return like(like, array, types.intp), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
+        address = _address(context, builder, array, values[0], values[1], values[2].type)
+        builder.store(values[2], address, align=1)
+
+    return types.void(array, types.intp, vector), generate
+
+
+@intrinsic
+def add_where(_: Any, vector: Any, bits: Any, amount: Any) -> Any:
+    """Add `amount` to lane i of an integer vector wherever bit i is set."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        own_bit = values[0].type([1 << lane for lane in range(vector.lanes)])
+        masked = builder.and_(_broadcast(builder, values[1], vector.lanes), own_bit)
+        chosen = builder.icmp_unsigned("==", masked, own_bit)
+        amounts = _broadcast(builder, values[2], vector.lanes)
+        return builder.add(values[0], builder.select(chosen, amounts, values[0].type(None)))
+
+    return vector(vector, vector.dtype, vector.dtype), generate
+
+
+def _define_operator(function: Any, instruction: str) -> None:
+    def result_type(left: Any, right: Any) -> Any:
+        return left if isinstance(left, VectorType) and left == right else None
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        real = isinstance(signature.return_type.dtype, types.Float)
+        return getattr(builder, f"f{instruction}" if real else instruction)(*values)
+
+    extending.type_callable(function)(lambda _: result_type)
+    extending.lower_builtin(function, VectorType, VectorType)(generate)
+
+
+_define_operator(operator.add, "add")
+_define_operator(operator.sub, "sub")
