@@ -1,0 +1,273 @@
+"""The store: packed genotypes in one HDF5 file, from which any range of loci is quick to read.
+
+docs/formats.md gives the layout. Text is kept as UTF-8 with a NUL after each item, which is much quicker to
+write and to hash than HDF5's variable-length strings.
+"""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Self
+
+import h5py
+import numpy as np
+
+from popstrata.errors import InputError
+from popstrata.files import written_whole
+from popstrata.genotypes import Loci, Samples, offsets
+from popstrata_kernels.arrays import I16, I64, Array
+from popstrata_kernels.planes import Planes
+
+FORMAT = "popstrata store"
+VERSION = 1
+_CHUNK_BYTES = 1 << 18
+_HASH_BYTES = 1 << 22
+
+# Every dataset belongs to the part that names its group, and each part has a digest.
+_PARTS = {
+    "samples": ("ids", "families", "groups"),
+    "loci": ("names", "name_start", "positions", "chromosomes", "chromosome_start", "input_index"),
+    "genotypes": (
+        *("bits", "allele", "copies", "plane_start", "allele_start", "ploidy"),
+        *("allele_names", "allele_name_start"),
+    ),
+    "labels": ("status",),
+}
+# Datasets with several rows a locus, and the dataset that says where each locus's rows start.
+_RAGGED = {
+    "loci/names": "loci/name_start",
+    "genotypes/allele_names": "genotypes/allele_name_start",
+    "genotypes/bits": "genotypes/plane_start",
+}
+
+
+class Store:
+    """A store, open for reading. Several threads may read from it at once."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            # No chunk cache, so a read goes straight to its array. No locks, which fail on NFS.
+            self._file = h5py.File(path, "r", locking=False, rdcc_nbytes=0)
+        except OSError as error:
+            raise self._damaged(error) from error
+        try:
+            self._load_index()
+        except InputError:
+            self.close()
+            raise
+        except (OSError, KeyError, ValueError, RuntimeError) as error:
+            self.close()
+            raise self._damaged(error) from error
+
+    def _load_index(self) -> None:
+        file = self._file
+        if str(file.attrs.get("format")) != FORMAT:
+            raise InputError(
+                f"{self.path} is an HDF5 file, but not a popstrata store. "
+                "Give the VCF or PLINK files that it was made from."
+            )
+        if file.attrs["version"] > VERSION:
+            raise InputError(
+                f"{self.path} is a store of version {file.attrs['version']}, and this popstrata reads up to "
+                f"version {VERSION}. Upgrade popstrata, or import the data again."
+            )
+        self.description: str = file.attrs["description"]
+        self.digests: dict[str, str] = {part: file[part].attrs["sha256"] for part in _PARTS}
+        ids, families, groups = (_decode(file["samples"][name][:]).tolist() for name in _PARTS["samples"])
+        self.samples = Samples(ids, families, groups, file["labels/status"][:])
+        self.input_index: I64 = file["loci/input_index"][:]
+        self.chromosome_start: I64 = file["loci/chromosome_start"][:]
+        self.plane_start: I64 = file["genotypes/plane_start"][:]
+        self.allele_start: I64 = file["genotypes/allele_start"][:]
+        self.n_loci = len(self.input_index)
+        self._chromosomes = _decode(file["loci/chromosomes"][:])
+        self._allele: I16 = file["genotypes/allele"][:]
+        self._copies: I16 = file["genotypes/copies"][:]
+        self._ploidy: I16 = file["genotypes/ploidy"][:]
+        self._datasets = {name: file[name] for name in (*_RAGGED, *_RAGGED.values(), "loci/positions")}
+
+    def _damaged(self, error: Exception) -> InputError:
+        if isinstance(error, FileNotFoundError | PermissionError | IsADirectoryError) and error.errno:
+            return InputError(f"Cannot read {self.path}: {os.strerror(error.errno)}. Check the path.")
+        return InputError(
+            f"{self.path} is cut short, damaged or not a store ({error}). Copy it or import the data again."
+        )
+
+    def _read(self, name: str, start: int, stop: int) -> Array:
+        try:
+            rows: Array = self._datasets[name][start:stop]
+        except OSError as error:
+            raise self._damaged(error) from error
+        return rows
+
+    def read_planes(self, start: int, stop: int) -> Planes:
+        """The genotypes of a range of loci, in new arrays whose offsets start at 0."""
+        plane_start, allele_start = self.plane_start[start : stop + 1], self.allele_start[start : stop + 1]
+        first, last = int(plane_start[0]), int(plane_start[-1])
+        return Planes(
+            bits=self._read("genotypes/bits", first, last),
+            allele=self._allele[first:last].copy(),
+            copies=self._copies[first:last].copy(),
+            plane_start=plane_start - first,
+            allele_start=allele_start - allele_start[0],
+            ploidy=self._ploidy[start:stop].copy(),
+        )
+
+    def read_loci(self, start: int, stop: int) -> Loci:
+        """The names, places and alleles of a range of loci."""
+
+        def text(name: str) -> Array:
+            bounds = self._read(_RAGGED[name], start, stop + 1)
+            return _decode(self._read(name, int(bounds[0]), int(bounds[-1])))
+
+        allele_start = self.allele_start[start : stop + 1]
+        return Loci(
+            names=text("loci/names"),
+            chromosomes=np.repeat(self._chromosomes, np.diff(self.chromosome_start.clip(start, stop))),
+            positions=self._read("loci/positions", start, stop),
+            alleles=text("genotypes/allele_names"),
+            allele_start=allele_start - allele_start[0],
+        )
+
+    def changed_parts(self, expected: dict[str, str]) -> list[str]:
+        """The parts in `expected` whose content, hashed again now, has another digest."""
+        try:
+            return [
+                part for part in _PARTS if part in expected and _digest(self._file, part) != expected[part]
+            ]
+        except (OSError, KeyError) as error:
+            raise self._damaged(error) from error
+
+    def close(self) -> None:
+        self._file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def write(
+    path: Path, samples: Samples, blocks: Iterable[tuple[Loci, Planes]], description: str, block_bytes: int
+) -> None:
+    """Write a store from one or more blocks, which hold the loci in any order."""
+    with written_whole(path) as partial:
+        with _create(partial) as file:
+            index, chromosomes = _write_blocks(file, blocks)
+        chromosome = index.pop("chromosome")
+        order = np.lexsort((index["loci/positions"], chromosome))
+        if (np.diff(order) < 0).any():
+            with written_whole(partial) as ordered, _create(ordered) as file:
+                with h5py.File(partial, "r", locking=False, rdcc_nbytes=0) as unordered:
+                    for name, counts in _RAGGED.items():
+                        _copy_in_order(unordered[name], file, offsets(index[counts]), order, block_bytes)
+                index = _index_in_order(index, order)
+        with h5py.File(partial, "r+", locking=False) as file:
+            for name, values in index.items():
+                file[name] = offsets(values) if name.endswith("_start") else values
+            file["loci/input_index"] = order.astype(np.int64)
+            file["loci/chromosomes"] = _encode(chromosomes)
+            file["loci/chromosome_start"] = offsets(np.bincount(chromosome))
+            for name in _PARTS["samples"]:
+                file[f"samples/{name}"] = _encode(getattr(samples, name))
+            file["labels/status"] = samples.labels.astype(np.int8)
+            for part in _PARTS:
+                file[part].attrs["sha256"] = _digest(file, part)
+            file.attrs.update(format=FORMAT, version=VERSION, description=description)
+
+
+def _create(path: Path) -> Any:
+    return h5py.File(path, "w", locking=False)
+
+
+def _write_blocks(file: Any, blocks: Iterable[tuple[Loci, Planes]]) -> tuple[dict[str, Array], list[str]]:
+    """Append the large datasets. Return the small ones, with counts for offsets, and the chromosomes."""
+    numbers: dict[str, int] = {}
+    pieces: list[dict[str, Array]] = []
+    for loci, planes in blocks:
+        names, alleles = _encode(loci.names.tolist()), _encode(loci.alleles.tolist())
+        for name, rows in zip(_RAGGED, (names, alleles, planes.bits), strict=True):
+            _append(file, name, rows)
+        runs = _run_start(loci.chromosomes[1:] != loci.chromosomes[:-1])
+        run_numbers = [numbers.setdefault(name, len(numbers)) for name in loci.chromosomes[runs[:-1]]]
+        pieces.append(
+            {
+                "chromosome": np.repeat(np.array(run_numbers, np.int32), np.diff(runs)),
+                "loci/positions": loci.positions.astype(np.int64),
+                "loci/name_start": np.diff(_item_start(names)),
+                "genotypes/allele_name_start": np.diff(_item_start(alleles)[loci.allele_start]),
+                "genotypes/plane_start": np.diff(planes.plane_start),
+                "genotypes/allele_start": np.diff(planes.allele_start),
+                "genotypes/ploidy": planes.ploidy,
+                "genotypes/allele": planes.allele,
+                "genotypes/copies": planes.copies,
+            }
+        )
+    return {name: np.concatenate([p.pop(name) for p in pieces]) for name in list(pieces[0])}, list(numbers)
+
+
+def _append(file: Any, name: str, rows: Array) -> None:
+    if name not in file:
+        row = rows.shape[1:]
+        # Text gets smaller chunks, since a chunk takes its whole size on disk however little it holds.
+        chunk = (max(1, _CHUNK_BYTES // (rows.itemsize * row[0])), *row) if row else (_CHUNK_BYTES // 8,)
+        file.create_dataset(name, (0, *row), rows.dtype, maxshape=(None, *row), chunks=chunk)
+    dataset = file[name]
+    end = len(dataset)
+    dataset.resize(end + len(rows), axis=0)
+    dataset[end:] = rows
+
+
+def _copy_in_order(source: Any, file: Any, start: I64, order: I64, block_bytes: int) -> None:
+    """Copy each locus's rows in the given order, reading loci that stay neighbours together."""
+    row_bytes = source.dtype.itemsize * int(np.prod(source.shape[1:]))
+    # Each run is an array of its own, about 200 bytes beside its content, until the block is joined.
+    block = np.cumsum(2 * row_bytes * np.diff(start)[order] + 200) // max(block_bytes, 1)
+    for loci in np.split(order, _run_start(np.diff(block) != 0)[1:-1]):
+        runs = pairwise(_run_start(np.diff(loci) != 1))
+        rows = [source[int(start[loci[first]]) : int(start[loci[end - 1] + 1])] for first, end in runs]
+        _append(file, source.name, np.concatenate(rows))
+
+
+def _index_in_order(index: dict[str, Array], order: I64) -> dict[str, Array]:
+    counts = index["genotypes/plane_start"]
+    shift = offsets(counts)[order] - offsets(counts[order])[:-1]
+    planes = np.repeat(shift, counts[order]) + np.arange(counts.sum())
+    by_plane = ("genotypes/allele", "genotypes/copies")
+    return {name: values[planes if name in by_plane else order] for name, values in index.items()}
+
+
+def _run_start(differs: Array) -> I64:
+    """Where each run starts, and the last one ends, given whether each item differs from the one before."""
+    return np.flatnonzero(np.concatenate([[True], differs, [True]]))
+
+
+def _encode(items: list[str]) -> Array:
+    encoded = "\0".join([*items, ""]).encode(errors="replace")
+    if encoded.count(0) != len(items):
+        name = next(item for item in items if "\0" in item)
+        raise InputError(f"The name {name[:40]!r} holds a NUL character. Remove it from the input.")
+    return np.frombuffer(encoded, np.uint8)
+
+
+def _item_start(encoded: Array) -> I64:
+    return np.concatenate([[0], np.flatnonzero(encoded == 0) + 1])
+
+
+def _decode(encoded: Array) -> Array:
+    return np.array(encoded.tobytes().decode(errors="replace").split("\0")[:-1], dtype=object)
+
+
+def _digest(file: Any, part: str) -> str:
+    digest = hashlib.sha256()
+    for name in _PARTS[part]:
+        dataset = file[part][name]
+        digest.update(f"{name} {dataset.shape}".encode())
+        step = max(1, _HASH_BYTES * len(dataset) // max(dataset.nbytes, 1))
+        for start in range(0, len(dataset), step):
+            digest.update(dataset[start : start + step].tobytes())
+    return digest.hexdigest()
