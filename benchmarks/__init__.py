@@ -1,0 +1,1 @@
+"""Timings of the kernels, and side-by-side runs against other programs."""
