@@ -1,0 +1,61 @@
+"""One method on one data set, and the file that keeps its outcome."""
+
+import dataclasses
+import hashlib
+import json
+import time
+import zlib
+from pathlib import Path
+from typing import Any
+
+from benchmarks.paper.methods import METHODS
+from benchmarks.peers import cpu_seconds
+from popstrata.files import written_whole
+from popstrata.simulation import Scenario, simulate_study
+
+FIRST_SEED = 1000  # lower seeds are kept for tuning
+
+
+def describe(scenario: Scenario) -> str:
+    """Where a scenario departs from the paper's."""
+    changed = (f.name for f in dataclasses.fields(scenario) if getattr(scenario, f.name) != f.default)
+    return " ".join(f"{name}={getattr(scenario, name)}" for name in changed) or "paper scenario"
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    scenario: Scenario
+    replicate: int
+    method: str
+    settings: dict[str, Any]
+
+    @property
+    def seed(self) -> int:
+        """Scenarios with one seed would share their set sizes and risks, so each has its own run of seeds."""
+        return FIRST_SEED * (1 + zlib.crc32(describe(self.scenario).encode()) % 100_000) + self.replicate
+
+    @property
+    def key(self) -> dict[str, Any]:
+        scenario = dataclasses.asdict(self.scenario)
+        return {"scenario": scenario, "seed": self.seed, "method": self.method, "settings": self.settings}
+
+    def path(self, folder: Path) -> Path:
+        digest = hashlib.sha256(json.dumps(self.key, sort_keys=True).encode()).hexdigest()[:12]
+        size = f"{self.scenario.individuals}x{self.scenario.loci}"
+        return folder / self.method / f"{size}-{self.seed}-{digest}.json"
+
+    def run(self, folder: Path) -> dict[str, Any]:
+        study = simulate_study(self.scenario, self.seed)
+        _ = study.genotypes  # built here, so that no method is charged for it
+        started, cpu_started = time.perf_counter(), cpu_seconds()
+        outcome = METHODS[self.method].run(study, **self.settings)
+        times = {"seconds": time.perf_counter() - started, "cpu_seconds": cpu_seconds() - cpu_started}
+        record = {**self.key, "true_sets": study.sets, **outcome, **times}
+        self.path(folder).parent.mkdir(parents=True, exist_ok=True)
+        with written_whole(self.path(folder)) as partial:
+            partial.write_text(json.dumps(record, default=lambda number: number.item()) + "\n")
+        return record
+
+    def load(self, folder: Path) -> dict[str, Any] | None:
+        path = self.path(folder)
+        return json.loads(path.read_text()) if path.exists() else None
