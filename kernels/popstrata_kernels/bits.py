@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 
 from popstrata_kernels.arrays import U32, U64, Array
@@ -22,6 +23,17 @@ def lowest_bit(_: Any, word: Any) -> Any:
         return builder.cttz(values[0], context.get_constant(types.boolean, False))
 
     return types.int64(types.uint64), generate
+
+
+@intrinsic
+def opaque(_: Any, value: Any) -> Any:
+    """The same integer, hidden from the optimiser. As a loop's counter, it keeps a short loop plain."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        word = values[0].type
+        return builder.asm(ir.FunctionType(word, [word]), "", "=r,0", values, side_effect=True)
+
+    return types.int64(types.int64), generate
 
 
 @inlined

@@ -44,7 +44,9 @@ def index_planes(planes: Planes, n_loci: int) -> Chunk:
             copies[plane] = planes.copies[plane]
             set_bits[plane] = count_common(bits[plane], bits[plane])
     rows = by_individual(bits, np.int64(0))
-    return Chunk(bits, rows, slot, major, copies, set_bits, locus_of, implied, planes.allele_start[: n_loci + 1])
+    return Chunk(
+        bits, rows, slot, major, copies, set_bits, locus_of, implied, planes.allele_start[: n_loci + 1]
+    )
 
 
 @subroutine

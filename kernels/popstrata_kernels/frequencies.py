@@ -1,13 +1,26 @@
 """Independent allele frequencies, drawn from their Dirichlet posterior (eq. 14)."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from popstrata_kernels import maths
 from popstrata_kernels.arrays import F32, F64, I32, U64, Array
 from popstrata_kernels.bits import index
 from popstrata_kernels.counts import Chunk
-from popstrata_kernels.jit import inlined, kernel
+from popstrata_kernels.jit import inlined, kernel, subroutine
 from popstrata_kernels.random import log_dirichlets, open_stream
+
+
+class Visit(NamedTuple):
+    """One sweep's visit to one chunk."""
+
+    keys: U64  # [chain]
+    sweep: int
+    keep: bool
+    chunk: int
+    first_locus: int
+    first_allele: int
 
 
 @inlined
@@ -28,22 +41,29 @@ def posterior_means(shapes: F32, locus: I32, n_loci: int) -> F32:
     return means
 
 
+@subroutine
+def add_to_sums(means: F32, sums: F64, first_allele: int) -> None:
+    for k in range(means.shape[0]):
+        for allele in range(means.shape[1]):
+            sums[k, index(first_allele + allele)] += means[k, allele]
+
+
+@subroutine
+def genotype_log_likelihood(log_frequencies: F32, counts: I32) -> float:
+    """ln P(X | P, Z) of eq. 10."""
+    result = 0.0
+    for k in range(log_frequencies.shape[0]):
+        result += maths.dot(log_frequencies[k], counts[k])
+    return result
+
+
 @kernel
 def draw_independent(
-    chunk: Chunk,
-    counts: I32,
-    pseudocount: float,
-    keys: U64,
-    sweep: int,
-    site: int,
-    log_likelihood: F64,
-    keep: bool,
-    frequency_sums: F64,
-    first_allele: int,
+    chunk: Chunk, counts: I32, visit: Visit, pseudocount: float, frequency_sums: F64, log_likelihood: F64
 ) -> F32:
-    """Draw log frequencies [chain, population, allele], and set log_likelihood[chain] to ln P(X | P, Z).
+    """Draw log frequencies [chain, population, allele], and set log_likelihood[chain].
 
-    On a kept sweep the posterior means are added to frequency_sums, in which this chunk starts at first_allele.
+    On a kept sweep the posterior means are added to frequency_sums[chain, population, allele of any chunk].
     """
     n_chains, n_populations, _ = counts.shape
     n_alleles, n_loci = chunk.locus.size, chunk.allele_start.size - 1
@@ -53,15 +73,14 @@ def draw_independent(
         for k in range(n_populations):
             for allele in range(n_alleles):
                 shapes[k, allele] = np.float32(counts[chain, k, allele]) + np.float32(pseudocount)
-        drawn = log_dirichlets(open_stream(keys[chain], sweep, site), shapes, chunk.locus, n_loci)
-        log_likelihood[chain] = 0
+        stream = open_stream(visit.keys[chain], visit.sweep, visit.chunk)
+        drawn = log_dirichlets(stream, shapes, chunk.locus, n_loci)
         for k in range(n_populations):
-            log_likelihood[chain] += maths.dot(drawn[k], counts[chain, k])
             for allele in range(n_alleles):
                 result[chain, k, allele] = drawn[k, allele]
-        if keep:
-            means = posterior_means(shapes, chunk.locus, n_loci)
-            for k in range(n_populations):
-                for allele in range(n_alleles):
-                    frequency_sums[chain, k, index(first_allele + allele)] += means[k, allele]
+        log_likelihood[chain] = genotype_log_likelihood(drawn, counts[chain])
+        if visit.keep:
+            add_to_sums(
+                posterior_means(shapes, chunk.locus, n_loci), frequency_sums[chain], visit.first_allele
+            )
     return result

@@ -97,7 +97,9 @@ def by_type(specialise: Callable[[Any], Callable[..., Any]]) -> Callable[[Any], 
     def name_in_kernels(x: Any) -> Any:
         raise TypeError(f"{specialise.__name__} can only be called from a kernel")
 
-    extending.overload(name_in_kernels, {**_SUBROUTINE_OPTIONS, "forceinline": True}, strict=False)(specialise)
+    extending.overload(name_in_kernels, {**_SUBROUTINE_OPTIONS, "forceinline": True}, strict=False)(
+        specialise
+    )
     return name_in_kernels
 
 

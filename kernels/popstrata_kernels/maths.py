@@ -22,7 +22,9 @@ def polynomial(_: Any, x: Any, coefficients: Any) -> Any:
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         real = values[0].type
-        multiply_add = builder.module.declare_intrinsic("llvm.fmuladd", [real], ir.FunctionType(real, [real] * 3))
+        multiply_add = builder.module.declare_intrinsic(
+            "llvm.fmuladd", [real], ir.FunctionType(real, [real] * 3)
+        )
         terms = [
             context.cast(builder, builder.extract_value(values[1], i), coefficients.dtype, x)
             for i in range(len(coefficients))

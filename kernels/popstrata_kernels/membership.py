@@ -7,11 +7,11 @@ import numpy as np
 
 from popstrata_kernels import maths
 from popstrata_kernels.arrays import F32, F64, I16, U64
-from popstrata_kernels.bits import index, pack_flags
+from popstrata_kernels.bits import count_common, index, pack_flags
 from popstrata_kernels.counts import Chunk
 from popstrata_kernels.jit import kernel
 from popstrata_kernels.product import add_product, on_grid
-from popstrata_kernels.random import MEMBERSHIP_SITE, open_stream, uniforms
+from popstrata_kernels.random import MEMBERSHIP_SITE, SIZES_SITE, log_dirichlets, open_stream, uniforms
 
 # Beyond this, float32 could no longer tell the other populations apart.
 _LARGEST_LOG_ODDS = np.float32(1e4)
@@ -154,3 +154,18 @@ def overlap_with_past(probabilities: F32, past: F64, overlap: F64) -> bool:
                 kept = (overlap[chain, now, now] + overlap[chain, before, before]) / 2
                 doubt |= overlap[chain, now, before] > kept
     return doubt
+
+
+@kernel
+def draw_sizes(keys: U64, sweep: int, pseudocount: float, masks: U64, log_sizes: F32) -> None:
+    """Draw log_sizes[chain, population], the populations' shares, from their Dirichlet posterior."""
+    n_chains, n_populations, _ = masks.shape
+    shapes, owner = np.empty((1, n_populations), np.float32), np.zeros(n_populations, np.int32)
+    for chain in range(n_chains):
+        for k in range(n_populations):
+            shapes[0, k] = pseudocount + count_common(masks[chain, k], masks[chain, k])
+        drawn = log_dirichlets(
+            open_stream(keys[chain], sweep, np.int64(SIZES_SITE)), shapes, owner, np.int64(1)
+        )
+        for k in range(n_populations):
+            log_sizes[chain, k] = drawn[0, k]

@@ -13,7 +13,7 @@ import numpy as np
 
 from popstrata_kernels import simd
 from popstrata_kernels.arrays import I64, U32, U64, Array, Bool
-from popstrata_kernels.bits import count_common, index, list_common
+from popstrata_kernels.bits import count_common, index, list_common, opaque
 from popstrata_kernels.classes import Classes
 from popstrata_kernels.entropy import Costs, cost
 from popstrata_kernels.jit import inlined, kernel
@@ -53,30 +53,38 @@ class _Work(NamedTuple):
 
 
 @inlined
-def _tally(region: Region, costs: Costs, work: _Work, mask: U64, column: int, origin: int, width: int, out: Array) -> None:
+def _tally(
+    region: Region, costs: Costs, work: _Work, mask: U64, column: int, origin: int, width: int, out: Array
+) -> None:
     """Tally the individuals of `mask` who are in `column`, over `width` columns from `origin`."""
     count = list_common(mask, region.classes.bits[index(column)], work.members)
-    for lane in range(0, width, _LANES):
+    lane = 0
+    while lane < width:
         row, shift = index((origin + lane) >> 5), np.uint64((origin + lane) & 31)
-        sums = simd.zeros(out, _LANES)
-        for i in range(count):
-            n = work.members[i]
+        sums, i = simd.zeros(out, _LANES), 0
+        while i < count:
+            n = work.members[index(i)]
             pair = np.uint64(region.rows[row, n]) | np.uint64(region.rows[row + index(1), n]) << np.uint64(32)
             sums = simd.add_where(sums, pair >> shift, costs.increment[n])
+            i = opaque(i + 1)
         simd.store(out, lane, sums)
+        lane = opaque(lane + _LANES)
 
 
 @inlined
 def _copy(target: Array, source: Array, offset: int, width: int) -> None:
-    for lane in range(0, width, _LANES):
+    lane = 0
+    while lane < width:
         simd.store(target, lane, simd.load(simd.zeros(target, _LANES), source, offset + lane))
+        lane = opaque(lane + _LANES)
 
 
 @inlined
 def _subtract(target: Array, source: Array, width: int) -> None:
-    zero = simd.zeros(target, _LANES)
-    for lane in range(0, width, _LANES):
+    zero, lane = simd.zeros(target, _LANES), 0
+    while lane < width:
         simd.store(target, lane, simd.load(zero, target, lane) - simd.load(zero, source, lane))
+        lane = opaque(lane + _LANES)
 
 
 @inlined
@@ -134,7 +142,9 @@ def _descend(region: Region, costs: Costs, work: _Work, depth: int, locus: int, 
                 work.sizes[below, cell], work.carrier[below, cell] = size, work.carrier[here, index(u)]
                 n_cells += 1
                 for word in range(everyone.size if need_masks else 0):
-                    work.masks[below, cell, word] = work.masks[here, index(u), word] & classes.bits[index(first + j), word]
+                    work.masks[below, cell, word] = (
+                        work.masks[here, index(u), word] & classes.bits[index(first + j), word]
+                    )
     work.n_cells[below], work.origin[below] = n_cells, origin
     work.any_dropped[below] = work.any_dropped[here] or n_classes < n_columns
     if need_masks:
@@ -142,7 +152,11 @@ def _descend(region: Region, costs: Costs, work: _Work, depth: int, locus: int, 
             for word in range(everyone.size):
                 work.masks[below, u, word] = work.masks[here, u, word] & classes.bits[index(first), word]
         for word in range(everyone.size):
-            missing = classes.bits[index(origin - 1), word] & everyone[word] if n_classes < n_columns else np.uint64(0)
+            missing = (
+                classes.bits[index(origin - 1), word] & everyone[word]
+                if n_classes < n_columns
+                else np.uint64(0)
+            )
             work.dropped[below, word] = work.dropped[here, word] | missing
 
 
@@ -156,45 +170,67 @@ def _offer(work: _Work, depth: int, locus: int, gain: Any, gains: I64, sets: Arr
 
 
 @inlined
-def _score(region: Region, costs: Costs, work: _Work, depth: int, begin: int, end: int, gains: I64, sets: Array) -> None:
+def _sum_lane_costs(costs: Costs, work: _Work, here: Any, width: int) -> Any:
+    """Make lane_costs the running total of all cells' costs over lanes, and return the tally of all cells."""
+    tallies, lane_costs, table = work.tallies[here], work.lane_costs, costs.by_tally
+    everyone, lane = 0, 0
+    while lane < width:
+        simd.store(lane_costs, lane, simd.zeros(lane_costs, _LANES))
+        lane = opaque(lane + _LANES)
+    for cell in range(work.n_cells[here]):
+        size = work.sizes[here, cell]
+        everyone += size
+        if size >= table.size:
+            for lane in range(width):
+                lane_costs[lane] += cost(costs, tallies[cell, lane])
+        elif table[index(size)]:  # all parts of a pure cell are pure
+            lane = 0
+            while lane < width:
+                for i in range(8):
+                    lane_costs[index(lane + i)] += table[index(tallies[cell, index(lane + i)])]
+                lane = opaque(lane + 8)
+    running, lane = 0, 0
+    while lane <= width:
+        for i in range(8):
+            running, lane_costs[index(lane + i)] = running + lane_costs[index(lane + i)], running
+        lane = opaque(lane + 8)
+    return everyone
+
+
+@inlined
+def _score(
+    region: Region, costs: Costs, work: _Work, depth: int, begin: int, end: int, gains: I64, sets: Array
+) -> None:
     """Score the prefix at `depth` extended by each locus from begin to end, and keep the best."""
     classes, here = region.classes, index(depth)
     tallies, origin, n_cells = work.tallies[here], work.origin[here], work.n_cells[here]
-    width = classes.start[index(end)] - origin
-    lane_costs = work.lane_costs
-    for lane in range(width):
-        lane_costs[lane] = 0
-    everyone = 0
-    for cell in range(n_cells):
-        size = work.sizes[here, cell]
-        everyone += size
-        if size >= costs.by_tally.size:
-            for lane in range(width):
-                lane_costs[lane] += cost(costs, tallies[cell, lane])
-        elif costs.by_tally[index(size)]:  # all parts of a pure cell are pure
-            for lane in range(width):
-                lane_costs[lane] += costs.by_tally[index(tallies[cell, lane])]
+    everyone = _sum_lane_costs(costs, work, here, classes.start[index(end)] - origin)
     everyone_cost = cost(costs, everyone)
+    best_gain, best_locus = NO_SET, 0
     for locus in range(begin, end):
         first, stop = classes.start[index(locus)] - origin, classes.start[index(locus + 1)] - origin
         called, called_cost = everyone, everyone_cost
         if classes.has_missing[index(locus)]:
             stop -= 1
-            for cell in range(n_cells):
-                called -= tallies[cell, index(stop)]
+            cell = 0
+            while cell < n_cells:
+                called -= tallies[index(cell), index(stop)]
+                cell = opaque(cell + 1)
             called_cost = cost(costs, called)
-        gain, lane = called_cost, first
-        while lane < stop:
-            gain -= lane_costs[index(lane)]
-            lane += 1
-        _offer(work, depth, locus, gain, gains[TABLE], sets[TABLE])
+        gain = called_cost - work.lane_costs[index(stop)] + work.lane_costs[index(first)]
+        best_locus += (locus - best_locus) * (gain > best_gain)
+        best_gain = max(gain, best_gain)
         if gains.shape[0] > CARRIERS:
-            carriers = 0
-            for cell in range(n_cells):
-                for lane in range(first + 1, stop if work.carrier[here, cell] else 0):
-                    carriers += tallies[cell, index(lane)]
+            carriers, cell = 0, 0
+            while cell < n_cells:
+                # A cell's lanes for one locus add up to its size, so its carriers are what the others leave.
+                missing = tallies[index(cell), index(stop)] * classes.has_missing[index(locus)]
+                minor = work.sizes[here, index(cell)] - tallies[index(cell), index(first)] - missing
+                carriers += minor * work.carrier[here, index(cell)]
+                cell = opaque(cell + 1)
             gain = called_cost - cost(costs, carriers) - cost(costs, called - carriers)
             _offer(work, depth, locus, gain, gains[CARRIERS], sets[CARRIERS])
+    _offer(work, depth, best_locus, best_gain, gains[TABLE], sets[TABLE])
 
 
 @kernel
@@ -230,7 +266,16 @@ def _allocate(region: Region, costs: Costs, max_size: int, everyone: U64) -> _Wo
 
 
 @inlined
-def _search(region: Region, costs: Costs, work: _Work, everyone: U64, totals: Array, anchors: I64, gains: I64, sets: Array) -> None:
+def _search(
+    region: Region,
+    costs: Costs,
+    work: _Work,
+    everyone: U64,
+    totals: Array,
+    anchors: I64,
+    gains: I64,
+    sets: Array,
+) -> None:
     start, max_size = region.classes.start, work.prefix.size
     for i in range(anchors.size):
         anchor = anchors[i]
@@ -267,7 +312,9 @@ def best_sets(
     work = _allocate(region, costs, max_size, everyone)
     totals = np.zeros(bits.shape[0] + _LANES, costs.increment.dtype)
     for column in range(bits.shape[0]):
-        totals[column] = count_common(bits[column], cases) * costs.stride + count_common(bits[column], controls)
+        totals[column] = count_common(bits[column], cases) * costs.stride + count_common(
+            bits[column], controls
+        )
     work.sizes[0, 0] = count_common(cases, cases) * costs.stride + count_common(controls, controls)
     for word in range(everyone.size):
         work.masks[0, 0, word] = everyone[word]

@@ -1,0 +1,195 @@
+"""A signal's effects: how they reach individuals, their prior, and a normal fit to their posterior.
+
+Effects average to zero over the labelled individuals. A signal therefore leaves its population's case share
+nearly alone, and cannot turn a cluster into the cases. A missing call gets that average.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from popstrata_kernels import maths
+from popstrata_kernels.arrays import F32, F64, I32, U64, Array
+from popstrata_kernels.classes import UNCALLED, Codes
+from popstrata_kernels.jit import kernel, subroutine
+from popstrata_kernels.random import normal
+from popstrata_kernels.risk import Fit, Labels, differentiate, set_scope
+from popstrata_kernels.signals import (
+    ADDITIVE,
+    GENERAL,
+    KIND,
+    KIND_MEAN,
+    KIND_PATTERN,
+    KIND_SD,
+    LOCI,
+    MAX_CELLS,
+    RECESSIVE,
+    SCOPE,
+    SIZE,
+)
+
+_MOST_NEWTON_STEPS = 10
+_LONGEST_NEWTON_STEP = 3.0
+
+
+class Design(NamedTuple):
+    """A general table has one effect a cell. Other patterns have one slope, on a centred score."""
+
+    general: bool
+    n_effects: int  # 0 if the signal is impossible
+    score: F32  # [individual]
+    cell: Array  # [individual] MAX_CELLS where a call is missing
+    shares: F64  # [effect] the constraint is shares · effects = 0
+
+
+class Normal(NamedTuple):
+    """Independent normals, conditioned on a design's constraint, which the mean already meets."""
+
+    mean: F64
+    variance: F64
+
+
+@subroutine
+def _fill_cells(codes: Codes, row_of: I32, signal: I32, sign: F32, cell: Array, shares: F64) -> int:
+    n_cells = 1
+    cell[:] = 0
+    for i in range(LOCI, LOCI + signal[SIZE]):
+        classes, radix = codes.classes[row_of[signal[i]]], np.uint8(codes.n_classes[row_of[signal[i]]])
+        n_cells *= radix
+        if n_cells > MAX_CELLS:
+            return 0
+        for n in range(cell.size):
+            called = (classes[n] != UNCALLED) & (cell[n] != MAX_CELLS)
+            cell[n] = np.uint8(cell[n] * radix + classes[n]) if called else np.uint8(MAX_CELLS)
+    for n in range(cell.size):
+        shares[cell[n]] += sign[n] * sign[n]
+    return n_cells
+
+
+@subroutine
+def _fill_scores(codes: Codes, row_of: I32, signal: I32, sign: F32, score: F32, called: Array) -> None:
+    pattern = KIND_PATTERN[signal[KIND]]
+    score[:] = 1
+    called[:] = 1
+    for i in range(LOCI, LOCI + signal[SIZE]):
+        doses = codes.doses[row_of[signal[i]]]
+        least = np.uint8(max(codes.top_dose[row_of[signal[i]]], 2) if pattern == RECESSIVE else 1)
+        for n in range(score.size):
+            score[n] *= np.float32(doses[n]) if pattern == ADDITIVE else np.float32(doses[n] >= least)
+            called[n] &= doses[n] != UNCALLED
+    total, count = np.int32(0), np.int32(0)
+    for n in range(score.size):
+        counted = np.int32(called[n] & (sign[n] != 0))
+        total, count = np.int32(total + counted * np.int32(score[n])), np.int32(count + counted)
+    mean = np.float32(total / max(count, 1))
+    for n in range(score.size):
+        score[n] = (score[n] - mean) * np.float32(called[n])
+
+
+@kernel
+def make_design(codes: Codes, row_of: I32, signal: I32, labels: Labels) -> Design:
+    """row_of[locus] is the locus's row in codes."""
+    cell = np.empty(labels.sign.size, np.uint8)
+    if KIND_PATTERN[signal[KIND]] == GENERAL:
+        shares = np.zeros(MAX_CELLS + 1)
+        n_cells = _fill_cells(codes, row_of, signal, labels.sign, cell, shares)
+        return Design(True, n_cells, np.empty(0, np.float32), cell, shares)
+    score = np.empty(labels.sign.size, np.float32)
+    _fill_scores(codes, row_of, signal, labels.sign, score, cell)
+    return Design(False, 1, score, cell, np.zeros(1))
+
+
+@subroutine
+def spread(design: Design, effects: F64, effect: F32) -> None:
+    """Set each individual's effect. effects[MAX_CELLS] is always 0."""
+    if design.general:
+        for n in range(effect.size):
+            effect[n] = effects[design.cell[n]]
+    else:
+        slope = np.float32(effects[0])
+        for n in range(effect.size):
+            effect[n] = slope * design.score[n]
+
+
+@subroutine
+def _constraint_variance(design: Design, variance: F64) -> float:
+    result = 0.0
+    for i in range(design.n_effects):
+        result += design.shares[i] ** 2 * variance[i]
+    return result
+
+
+@subroutine
+def _constrain(design: Design, variance: F64, values: F64) -> None:
+    """Turn a draw, or the mean, of independent normals into one given the constraint."""
+    total = _constraint_variance(design, variance)
+    excess = maths.dot(design.shares[: design.n_effects], values) / total if total else 0.0
+    for i in range(design.n_effects):
+        values[i] -= excess * design.shares[i] * variance[i]
+
+
+@subroutine
+def draw_around(stream: U64, design: Design, centre: F64, variance: F64, scale: float, effects: F64) -> None:
+    for i in range(design.n_effects):
+        effects[i] = centre[i] + scale * math.sqrt(variance[i]) * normal(stream)
+    _constrain(design, variance, effects)
+
+
+@subroutine
+def log_density(design: Design, law: Normal, effects: F64) -> float:
+    """Up to a constant that depends only on the design."""
+    total = _constraint_variance(design, law.variance)
+    result = math.log(total) if total else 0.0
+    for i in range(design.n_effects):
+        result -= (effects[i] - law.mean[i]) ** 2 / law.variance[i] + math.log(law.variance[i])
+    return result / 2
+
+
+@kernel
+def effect_prior(design: Design, kind: int) -> Normal:
+    return Normal(np.full(design.n_effects, KIND_MEAN[kind]), np.full(design.n_effects, KIND_SD[kind] ** 2))
+
+
+@subroutine
+def _gather(design: Design, fit: Fit, gradient: F64, information: F64) -> None:
+    if design.general:
+        gradient[:] = 0
+        information[:] = 0
+        for n in range(design.cell.size):
+            gradient[design.cell[n]] += fit.gradient[n]
+            information[design.cell[n]] += fit.information[n]
+    else:
+        for n in range(design.score.size):
+            fit.information[n] *= design.score[n]
+        gradient[0], information[0] = (
+            maths.dot(fit.gradient, design.score),
+            maths.dot(fit.information, design.score),
+        )
+
+
+@kernel
+def fit_effects(design: Design, signal: I32, prior: Normal, fit: Fit) -> Normal:
+    """A Laplace approximation by Fisher scoring. It starts from zero, so it does not depend on the effects."""
+    rows = np.zeros((5, MAX_CELLS + 1))
+    mean, variance, target, gradient, information = rows[0], rows[1], rows[2], rows[3], rows[4]
+    set_scope(fit, np.int64(signal[SCOPE]), 1.0)
+    for _ in range(_MOST_NEWTON_STEPS):
+        spread(design, mean, fit.effect)
+        differentiate(fit)
+        _gather(design, fit, gradient, information)
+        for i in range(design.n_effects):
+            variance[i] = 1 / (information[i] + 1 / prior.variance[i])
+            target[i] = mean[i] + variance[i] * (gradient[i] + (prior.mean[i] - mean[i]) / prior.variance[i])
+        _constrain(design, variance, target)
+        longest, settled = _LONGEST_NEWTON_STEP, True
+        for i in range(design.n_effects):
+            step = abs(target[i] - mean[i])
+            longest = max(longest, step)
+            # The next step would be of the order of this one's square.
+            settled &= step * step < 0.5 * math.sqrt(variance[i])
+        for i in range(design.n_effects):
+            mean[i] += (target[i] - mean[i]) * _LONGEST_NEWTON_STEP / longest
+        if settled:
+            break
+    return Normal(mean, variance)

@@ -1,0 +1,71 @@
+"""Signals and their prior.
+
+A signal is a row of integers: its size, its scope (a population, or K for all), its kind, and its sorted
+loci. A chain has a fixed number of slots, each independently empty (size 0) or holding a signal.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from popstrata_kernels.arrays import F64, I32, I64
+from popstrata_kernels.jit import subroutine
+
+SIZE, SCOPE, KIND, LOCI = 0, 1, 2, 3
+
+ADDITIVE, CARRIER, RECESSIVE, GENERAL = 0, 1, 2, 3
+PATTERN_NAMES = ("additive", "carrier", "recessive", "general")
+MAX_CELLS = 128
+"""A general table with more cells than this has no prior weight."""
+
+
+class Kind(NamedTuple):
+    """A risk pattern with a normal prior on its log odds ratios, and its prior weight."""
+
+    pattern: int
+    mean: float
+    sd: float
+    weight_alone: float  # for one locus
+    weight_together: float  # for several
+
+
+KINDS = (
+    Kind(ADDITIVE, 0.0, 0.3, 0.25, 0.0),
+    Kind(ADDITIVE, 0.0, 1.0, 0.2, 0.0),
+    Kind(RECESSIVE, 0.0, 4.0, 0.1, 0.0),
+    Kind(CARRIER, 0.0, 1.5, 0.15, 0.15),
+    # A rare combination can be seen only if it is nearly penetrant, so that case gets weight of its own.
+    Kind(CARRIER, 4.0, 1.5, 0.15, 0.55),
+    Kind(GENERAL, 0.0, 0.7, 0.075, 0.2),
+    Kind(GENERAL, 0.0, 2.0, 0.075, 0.1),
+)
+KIND_PATTERN = np.array([kind.pattern for kind in KINDS])
+KIND_MEAN = np.array([kind.mean for kind in KINDS])
+KIND_SD = np.array([kind.sd for kind in KINDS])
+KIND_WEIGHT = np.array([[kind.weight_alone for kind in KINDS], [kind.weight_together for kind in KINDS]])
+
+
+class SignalPrior(NamedTuple):
+    log_odds: F64  # [scope, size] of one particular set against an empty slot
+    reach: I64  # [locus] one past the last locus that may come next in a set
+    window: int
+
+
+@subroutine
+def kind_chance(signal: I32) -> float:
+    return float(KIND_WEIGHT[min(signal[SIZE], 2) - 1, signal[KIND]])
+
+
+@subroutine
+def log_prior(prior: SignalPrior, signal: I32) -> float:
+    """Against an empty slot, and without the effects."""
+    size = signal[SIZE]
+    if size == 0:
+        return 0.0
+    if signal[LOCI] < 0 or signal[LOCI + size - 1] >= prior.reach.size or kind_chance(signal) == 0:
+        return -np.inf
+    for i in range(LOCI, LOCI + size - 1):
+        if not signal[i] < signal[i + 1] < prior.reach[signal[i]]:
+            return -np.inf
+    return float(prior.log_odds[signal[SCOPE], size] + math.log(kind_chance(signal)))

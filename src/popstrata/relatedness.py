@@ -1,0 +1,51 @@
+"""Products with the genomic relationship matrix, and its leading eigenvectors."""
+
+import numpy as np
+
+from popstrata.chunks import Block, Genotypes, to_mask
+from popstrata_kernels.arrays import F64
+from popstrata_kernels.counts import count_alleles
+from popstrata_kernels.product import lane_layout
+from popstrata_kernels.relationship import add_relationship_product
+
+_SINGLETON_SOFTENING = 5.0
+_KRYLOV_STEPS = 6
+
+
+def relationship_product(data: Genotypes, vectors: F64) -> F64:
+    """X Xᵀ vectors[individual, column], for standardised genotypes X, in one pass over the chunks."""
+    n_individuals, n_columns = vectors.shape
+    n_vectors, width = lane_layout(n_columns)
+    everyone = to_mask(np.ones((1, 1, n_individuals), bool))
+    padded = np.zeros((64 * everyone.size, n_vectors * width), np.float32)
+    padded[:n_individuals, :n_columns] = vectors
+    lanes = np.ascontiguousarray(padded.reshape(-1, n_vectors, width).transpose(1, 0, 2))
+    totals = padded[:, :n_columns].sum(axis=0, dtype=np.float64)
+    sums = np.zeros((data.n_threads, n_vectors, n_individuals, width))
+    common = np.zeros((data.n_threads, n_vectors * width))
+
+    def add(block: Block, thread: int) -> None:
+        counts = count_alleles(block.chunk, everyone)[0, 0]
+        add_relationship_product(
+            block.chunk, counts, _SINGLETON_SOFTENING, lanes, totals, sums[thread], common[thread]
+        )
+
+    data.each_chunk(add, cost=20)
+    product: F64 = sums.sum(axis=0).transpose(1, 0, 2).reshape(n_individuals, -1) + common.sum(axis=0)
+    return product[:, :n_columns]
+
+
+def principal_components(data: Genotypes, count: int, rng: np.random.Generator) -> tuple[F64, F64]:
+    """Eigenvalues, falling, and eigenvectors [individual, component], by block Krylov iteration."""
+    count = min(count, data.n_individuals)
+    basis = products = np.empty((data.n_individuals, 0))
+    block = rng.standard_normal((data.n_individuals, count))
+    for _ in range(_KRYLOV_STEPS):
+        block = np.linalg.qr(np.hstack([basis, block]))[0][:, basis.shape[1] :]
+        if not block.size:
+            break
+        basis = np.hstack([basis, block])
+        block = relationship_product(data, block)
+        products = np.hstack([products, block])
+    values, rotation = np.linalg.eigh(basis.T @ products)
+    return values[::-1][:count], basis @ rotation[:, ::-1][:, :count]

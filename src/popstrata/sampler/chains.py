@@ -1,0 +1,196 @@
+"""The sweep: frequencies given memberships, the disease model, then memberships (section 5)."""
+
+import math
+
+import numpy as np
+
+from popstrata.chunks import Block, Genotypes, to_mask
+from popstrata.genotypes import UNLABELLED
+from popstrata.sampler import start
+from popstrata.sampler.bayes_disease import BayesDisease
+from popstrata.sampler.draws import Draws, Traces
+from popstrata.sampler.frequencies import DriftedFrequencies, IndependentFrequencies, OnePopulation
+from popstrata.sampler.paper_disease import PaperDisease
+from popstrata.sampler.parts import Ancestry, DiseaseModel, FrequencyPrior
+from popstrata.sampler.schedule import Schedule
+from popstrata.sampler.sets import SetSpace
+from popstrata.settings import Settings
+from popstrata_kernels import membership
+from popstrata_kernels.arrays import I8, I16, I64, Array
+from popstrata_kernels.counts import count_alleles
+from popstrata_kernels.frequencies import Visit
+from popstrata_kernels.product import lane_layout
+
+SIZE_PSEUDOCOUNT = 4.0
+"""The Dirichlet prior on population sizes. It keeps a weak cluster from dwindling before it has formed."""
+
+
+def best_match(overlap: Array) -> I64:
+    """For each column of overlap, the row that goes with it in the best one-to-one matching."""
+    from scipy.optimize import linear_sum_assignment
+
+    return linear_sum_assignment(overlap.T, maximize=True)[1].astype(np.int64)
+
+
+class Chains:
+    """All chains of a run. They advance together, so that a chunk is read once a sweep."""
+
+    def __init__(self, data: Genotypes, labels: I8, settings: Settings, space: SetSpace) -> None:
+        self._data, self._settings = data, settings
+        self.schedule = Schedule(settings)
+        n_chains, n_populations = settings.chains, settings.K
+        shape = (n_chains, n_populations, data.n_individuals)
+        self.ancestry = Ancestry(
+            keys=np.random.SeedSequence(settings.seed).generate_state(n_chains, np.uint64),
+            populations=np.zeros((n_chains, data.n_individuals), np.int16),
+            masks=to_mask(np.broadcast_to(np.arange(n_populations)[:, None] == 0, shape)),
+            log_sizes=np.full(shape[:2], -math.log(n_populations), np.float32),
+            weights=np.zeros(shape, np.float32),
+        )
+        self.frequencies, self.disease = self._frequency_prior(), self._disease_model(labels, space)
+        self.traces = Traces()
+        self._membership_sums = np.zeros(shape)
+        n_vectors, width = lane_layout(n_chains * (n_populations - 1))
+        self._log_odds = np.zeros((data.n_threads, n_vectors, data.n_individuals, width))
+        self._common = np.zeros((data.n_threads, n_vectors * width))
+        self._statistics = np.zeros((n_chains, 2 + n_populations))
+        self._overlap = np.zeros((n_chains, n_populations, n_populations))
+
+    def _frequency_prior(self) -> FrequencyPrior:
+        arguments = (self._data, self.ancestry, self._settings.lambda_)
+        if self._settings.K == 1:
+            return OnePopulation(*arguments)
+        if self._settings.method == "paper":
+            return IndependentFrequencies(*arguments)
+        return DriftedFrequencies(*arguments, held_until=self.schedule.drift_held_until)
+
+    def _disease_model(self, labels: I8, space: SetSpace) -> DiseaseModel:
+        settings = self._settings
+        expected_sizes = np.broadcast_to(settings.expected_set_size, settings.K).tolist()
+        if (labels == UNLABELLED).all():
+            return DiseaseModel(self.ancestry)
+        if settings.method == "paper":
+            return PaperDisease(self._data, self.ancestry, labels, space, expected_sizes)
+        return BayesDisease(self._data, self.ancestry, labels, space, expected_sizes, settings.max_signals)
+
+    def start(self, groups: list[str]) -> None:
+        settings, data = self._settings, self._data
+        rng = np.random.default_rng([settings.seed, 1])
+        if settings.start == "populations":
+            self.set_populations(start.known_start(settings.chains, settings.K, groups, rng))
+        elif settings.start == "pca" and settings.K > 1:
+            self.set_populations(start.component_start(data, settings.chains, settings.K, rng))
+        else:
+            self.set_populations(start.random_start(settings.chains, settings.K, data.n_individuals, rng))
+
+    def set_populations(self, populations: I16) -> None:
+        self.ancestry.populations[:] = populations
+        self.ancestry.masks[:] = to_mask(populations[:, None] == np.arange(self._settings.K)[:, None])
+
+    def sweep(self) -> None:
+        schedule, ancestry, sweep = self.schedule, self.ancestry, self.schedule.sweep
+        if schedule.adapts:
+            self.disease.adapt(sweep, schedule.may_disturb)
+        keep = schedule.keeps
+        self._read_genotypes(sweep, keep)
+        if self._settings.method == "bayes":
+            membership.draw_sizes(ancestry.keys, sweep, SIZE_PSEUDOCOUNT, ancestry.masks, ancestry.log_sizes)
+        self._data.split(len(ancestry.keys), self._weigh, seconds_each=4e-9 * ancestry.weights[0].size)
+        self.disease.update(sweep)
+        self._data.split(len(ancestry.keys), self._draw, seconds_each=3e-9 * ancestry.weights[0].size)
+        if keep:
+            self._record()
+        schedule.sweep += 1
+
+    def _read_genotypes(self, sweep: int, keep: bool) -> None:
+        ancestry, frequencies, disease = self.ancestry, self.frequencies, self.disease
+        search_cost = disease.begin()
+
+        def visit(block: Block, thread: int) -> None:
+            if frequencies.varies:
+                counts = count_alleles(block.chunk, ancestry.masks)
+                place = Visit(ancestry.keys, sweep, keep, block.number, block.start, block.first_allele)
+                drawn = frequencies.draw(block, counts, place)
+                membership.add_log_odds(block.chunk, drawn, self._log_odds[thread], self._common[thread])
+            if search_cost:
+                disease.visit(block)
+
+        self._log_odds.fill(0)
+        self._common.fill(0)
+        if frequencies.varies or search_cost:
+            self._data.each_chunk(visit, cost=5 + 2 * ancestry.log_sizes.size + search_cost)
+        frequencies.finish(sweep)
+
+    def _weigh(self, first: int, last: int) -> None:
+        membership.weigh_populations(
+            first, last, self._log_odds, self._common, self.ancestry.log_sizes, self.ancestry.weights
+        )
+
+    def _draw(self, first: int, last: int) -> None:
+        own = self.ancestry
+        membership.draw_populations(
+            first,
+            last,
+            own.keys,
+            self.schedule.sweep,
+            own.weights,
+            self.disease.label_chances,
+            own.populations,
+            own.masks,
+            self._statistics,
+        )
+
+    def _record(self) -> None:
+        weights, statistics = self.ancestry.weights, self._statistics
+        if self._settings.exchangeable and membership.overlap_with_past(
+            weights, self._membership_sums, self._overlap
+        ):
+            for chain, overlap in enumerate(self._overlap):
+                order = best_match(overlap)
+                if (np.diff(order) < 0).any():
+                    self._relabel(chain, order)
+        self._membership_sums += weights
+        values = {"log_likelihood": self.frequencies.log_likelihood, "label_log_likelihood": statistics[:, 0]}
+        values |= {"moved": statistics[:, 1], "share": statistics[:, 2:]}
+        self.traces.append(values | self.frequencies.observe() | self.disease.observe())
+
+    def _relabel(self, chain: int, order: I64) -> None:
+        """Renumber the state itself, which is valid because the posterior is symmetric."""
+        own = self.ancestry
+        own.populations[chain] = np.argsort(order)[own.populations[chain]]
+        for array in (own.masks, own.log_sizes, own.weights, self._statistics[:, 2:]):
+            array[chain] = array[chain, order]
+        self.disease.relabel(chain, order)
+
+    def discard_draws(self) -> None:
+        """Forget the kept sweeps, when the burn-in is made longer."""
+        self.traces = Traces()
+        for sums in (self._membership_sums, *self.frequencies.sums.values()):
+            sums.fill(0)
+
+    def draws(self) -> Draws:
+        return Draws(self._membership_sums / self.schedule.kept, self.traces.arrays())
+
+    def _live_arrays(self) -> dict[str, Array]:
+        arrays = {"populations": self.ancestry.populations, "membership_sums": self._membership_sums}
+        for prefix, part in (("frequencies", self.frequencies), ("disease", self.disease)):
+            arrays |= {f"{prefix}/{name}": array for name, array in (part.state | part.sums).items()}
+        return arrays
+
+    def snapshot(self) -> dict[str, Array]:
+        """All that `restore` needs. The arrays are not copies."""
+        traces = {f"traces/{name}": array for name, array in self.traces.arrays().items()}
+        return self._live_arrays() | traces | {"schedule": self.schedule.snapshot()}
+
+    def restore(self, saved: dict[str, Array]) -> None:
+        for name, array in self._live_arrays().items():
+            array[...] = saved[name]
+        self.set_populations(saved["populations"])
+        self.traces = Traces(
+            {
+                name.removeprefix("traces/"): array
+                for name, array in saved.items()
+                if name.startswith("traces/")
+            }
+        )
+        self.schedule.restore(saved["schedule"])

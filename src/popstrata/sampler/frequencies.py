@@ -1,0 +1,107 @@
+"""The priors on allele frequencies."""
+
+import math
+
+import numpy as np
+
+from popstrata.chunks import Block, Genotypes
+from popstrata.sampler.parts import Ancestry, FrequencyPrior
+from popstrata_kernels import drift
+from popstrata_kernels.arrays import F32, Array
+from popstrata_kernels.counts import count_alleles
+from popstrata_kernels.frequencies import Visit, draw_independent, posterior_means
+
+DRIFT_PRIOR = drift.DriftPrior(
+    share_a=1.0, share_b=1.0, log_concentration_mean=math.log(30), log_concentration_sd=1.5
+)
+_FIRST_SHARE, _FIRST_CONCENTRATION = 0.1, 50.0
+
+
+class OnePopulation(FrequencyPrior):
+    """With K = 1 nothing depends on the frequencies, so their posterior mean is found once."""
+
+    varies = False
+
+    def __init__(self, data: Genotypes, ancestry: Ancestry, pseudocount: float) -> None:
+        super().__init__()
+        self._means, by_chunk = np.empty(data.n_alleles), np.empty(data.n_chunks)
+
+        def count(block: Block, _: int) -> None:
+            counts = count_alleles(block.chunk, ancestry.masks[:1])[0, :, :-1]
+            means = posterior_means(
+                (counts + pseudocount).astype(np.float32), block.chunk.locus, block.stop - block.start
+            )
+            self._means[block.first_allele :][: means.size] = means[0]
+            by_chunk[block.number] = np.sum(counts * np.log(means, dtype=np.float64))
+
+        data.each_chunk(count)
+        self.log_likelihood = np.full(len(ancestry.keys), by_chunk.sum())
+
+    def means(self, kept: int) -> Array:
+        return np.broadcast_to(self._means, (len(self.log_likelihood), 1, len(self._means)))
+
+
+class IndependentFrequencies(FrequencyPrior):
+    """Each population's frequencies are Dirichlet(λ), on their own (eq. 3)."""
+
+    def __init__(self, data: Genotypes, ancestry: Ancestry, pseudocount: float) -> None:
+        super().__init__()
+        self._pseudocount = pseudocount
+        self._sums = self.sums["frequencies"] = np.zeros((*ancestry.log_sizes.shape, data.n_alleles))
+        self._by_chunk = np.zeros((data.n_chunks, len(ancestry.keys)))
+
+    def draw(self, block: Block, counts: Array, visit: Visit) -> F32:
+        return draw_independent(
+            block.chunk, counts, visit, self._pseudocount, self._sums, self._by_chunk[block.number]
+        )
+
+    def finish(self, sweep: int) -> None:
+        self.log_likelihood = self._by_chunk.sum(axis=0)
+
+    def means(self, kept: int) -> Array:
+        return self._sums / kept
+
+
+class DriftedFrequencies(IndependentFrequencies):
+    """Learns which loci carry ancestry, and how far they have drifted."""
+
+    def __init__(
+        self,
+        data: Genotypes,
+        ancestry: Ancestry,
+        pseudocount: float,
+        held_until: int,
+        prior: drift.DriftPrior = DRIFT_PRIOR,
+    ) -> None:
+        super().__init__(data, ancestry, pseudocount)
+        n_chains = len(ancestry.keys)
+        self._keys, self._held_until, self._prior = ancestry.keys, held_until, prior
+        self._drift = drift.Drift(
+            informative=np.zeros((n_chains, data.n_loci), bool),
+            ancestral=np.full((n_chains, data.n_alleles), 0.5, np.float32),
+            parameters=np.tile([_FIRST_SHARE, _FIRST_CONCENTRATION, _FIRST_CONCENTRATION], (n_chains, 1)),
+            times_informative=np.zeros((n_chains, data.n_loci), np.int32),
+        )
+        self.state = self._drift._asdict()
+        self.sums["times_informative"] = self.state.pop("times_informative")
+        self._by_chunk = np.zeros((data.n_chunks, n_chains, 4))
+
+    def draw(self, block: Block, counts: Array, visit: Visit) -> F32:
+        report = self._by_chunk[block.number]
+        return drift.draw_drifted(
+            block.chunk, counts, visit, self._pseudocount, self._sums, self._drift, report
+        )
+
+    def finish(self, sweep: int) -> None:
+        report = self._by_chunk.sum(axis=0)
+        self.log_likelihood = report[:, drift.LOG_LIKELIHOOD]
+        # Before the clusters have formed, the drift would shrink to nothing and never let them form.
+        if sweep >= self._held_until:
+            drift.update_drift(self._keys, sweep, self._prior, report, self._drift.parameters)
+
+    def observe(self) -> dict[str, Array]:
+        parameters = self._drift.parameters
+        return {
+            "informative_share": parameters[:, drift.SHARE],
+            "drift": 1 / (1 + parameters[:, drift.CONCENTRATION]),
+        }

@@ -1,0 +1,125 @@
+"""The paper's disease model: each population's set is the exact maximum of eq. 23 in every sweep."""
+
+import math
+
+import numpy as np
+
+from popstrata.chunks import Block, Genotypes, to_mask
+from popstrata.genotypes import CASE, CONTROL
+from popstrata.sampler.parts import Ancestry, DiseaseModel
+from popstrata.sampler.sets import SetSpace, cells_of, codes_of
+from popstrata_kernels.arrays import I8, I64, Array
+from popstrata_kernels.entropy import UNITS_PER_NAT, tabulate_costs
+from popstrata_kernels.search import TABLE, best_sets
+from popstrata_kernels.signals import LOCI, SCOPE, SIZE
+
+_SEARCH_COST = 150.0
+
+
+class PaperDisease(DiseaseModel):
+    """Everything here follows from the memberships, so a checkpoint needs none of it.
+
+    One individual who joins or leaves a population changes any set's gain by less than ln N + 1. So each
+    anchor locus keeps a ceiling on its sets' scores, and only those that could now win are searched again.
+    """
+
+    def __init__(
+        self, data: Genotypes, ancestry: Ancestry, labels: I8, space: SetSpace, expected_sizes: list[float]
+    ) -> None:
+        super().__init__(ancestry)
+        self._data, self._space, self._is_case, self._is_control = (
+            data,
+            space,
+            labels == CASE,
+            labels == CONTROL,
+        )
+        self._cases, self._controls = to_mask(self._is_case), to_mask(self._is_control)
+        self._costs = tabulate_costs(self._is_case, self._is_control)
+        log_priors = np.array([space.log_prior(size, 0) for size in expected_sizes])
+        self._log_priors: I64 = np.rint((log_priors - log_priors[:, :1]) * UNITS_PER_NAT).astype(np.int64)
+        self._largest_change = math.ceil((math.log(len(labels)) + 1.01) * UNITS_PER_NAT)
+
+        groups = ancestry.log_sizes.shape
+        self._searched = ~ancestry.masks & (self._cases | self._controls)
+        self._ceilings = np.full((*groups, data.n_loci), 2**61)
+        self._scores, self._gains = np.zeros(groups, np.int64), np.zeros(groups)
+        self._signals = np.full((*groups, LOCI + space.max_size), -1, np.int32)
+        self._signals[..., SIZE] = 0
+        self._cells = np.zeros(ancestry.weights.shape, np.int32)
+        self._winners: dict[tuple[int, int], list[tuple[int, list[int]]]] = {}
+        self.by_population = [
+            self._searched,
+            self._ceilings,
+            self._scores,
+            self._gains,
+            self._signals,
+            self._cells,
+        ]
+        self._unsearched = True
+
+    def begin(self) -> float:
+        labelled = self.ancestry.masks & (self._cases | self._controls)
+        moves = np.bitwise_count(labelled ^ self._searched).sum(axis=2, dtype=np.int64) + self._unsearched
+        self._searched[:], self._unsearched = labelled, False
+        self._winners = {(chain, k): [(0, [])] for chain, k in np.argwhere(moves).tolist()}
+        for group in self._winners:
+            self._ceilings[group] += moves[group] * self._largest_change
+            # From here until the update, a score is a floor under the best one.
+            self._scores[group] = max(0, self._scores[group] - moves[group] * self._largest_change)
+        return _SEARCH_COST * len(self._winners) * bool(self._space.max_size)
+
+    def visit(self, block: Block) -> None:
+        region = None
+        for (chain, k), winners in self._winners.items():
+            ceilings = self._ceilings[chain, k, block.start : block.stop]
+            anchors = np.flatnonzero(ceilings >= self._scores[chain, k])
+            if not anchors.size:
+                continue
+            region = region or self._space.region(block, self._data.n_individuals)
+            cases, controls = (
+                self._searched[chain, k] & self._cases,
+                self._searched[chain, k] & self._controls,
+            )
+            gains, sets = best_sets(region, self._costs, cases, controls, anchors, self._space.max_size, 1)
+            scores = gains[:, TABLE] + self._log_priors[k, 1:]
+            ceilings[anchors] = scores.max(axis=1)
+            anchor, last = divmod(int(scores.argmax()), self._space.max_size)
+            winners.append(
+                (int(scores[anchor, last]), (block.start + sets[anchor, TABLE, last, : last + 1]).tolist())
+            )
+
+    def update(self, sweep: int) -> None:
+        for (chain, k), winners in self._winners.items():
+            # Among equals: the first anchor, then the smallest set.
+            score, loci = min(winners, key=lambda winner: (-winner[0], winner[1][:1]))
+            self._scores[chain, k] = score
+            self._gains[chain, k] = (score - self._log_priors[k, len(loci)]) / UNITS_PER_NAT
+            signal = self._signals[chain, k]
+            if signal[LOCI : LOCI + signal[SIZE]].tolist() != loci:
+                signal[SIZE], signal[LOCI:] = len(loci), loci + [-1] * (self._space.max_size - len(loci))
+                cells, members = cells_of(codes_of(self._data, loci))
+                self._cells[chain, k] = np.where(cells < len(members), cells + 1, 0) if loci else 0
+            self._set_label_chances(chain, k)
+
+    def _set_label_chances(self, chain: int, k: int) -> None:
+        """Eq. 20, with one imaginary member in each cell so that no risk is 0 or 1. Cell 0 has no genotype."""
+        cells, inside = self._cells[chain, k], self.ancestry.populations[chain] == k
+        cases, controls = (np.bincount(cells, inside & label) for label in (self._is_case, self._is_control))
+        overall = (cases.sum() + 0.5) / (cases.sum() + controls.sum() + 1)
+        risks = (cases + overall) / (cases + controls + 1)
+        risks[0] = overall
+        risk = risks[cells]
+        self.label_chances[chain, k] = np.where(self._is_case, risk, np.where(self._is_control, 1 - risk, 1))
+
+    def relabel(self, chain: int, order: I64) -> None:
+        super().relabel(chain, order)
+        self.label_chances[chain] = self.label_chances[chain, order]
+
+    def observe(self) -> dict[str, Array]:
+        self._signals[..., SCOPE] = np.arange(self._signals.shape[1])
+        present = self._signals[..., SIZE] > 0
+        return {
+            "signals": present.sum(axis=1),
+            "signal_rows": self._signals[present],
+            "signal_gains": self._gains[present],
+        }

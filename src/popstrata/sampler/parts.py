@@ -1,0 +1,81 @@
+"""What the sampler asks of its parts, and the state that they share."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from popstrata.chunks import Block
+from popstrata_kernels.arrays import F32, F64, I16, I64, U64, Array
+from popstrata_kernels.frequencies import Visit
+
+
+@dataclass(frozen=True)
+class Ancestry:
+    """The memberships of all chains."""
+
+    keys: U64  # [chain]
+    populations: I16  # [chain, individual]
+    masks: U64  # [chain, population, word]
+    log_sizes: F32  # [chain, population]
+    weights: F32  # [chain, population, individual] P(population | genotypes), then given the label too
+
+
+class Part:
+    """A piece of the model, for all chains at once. Its arrays are changed in place, never replaced."""
+
+    def __init__(self) -> None:
+        self.state: dict[str, Array] = {}
+        """All that the next sweep needs."""
+        self.sums: dict[str, Array] = {}
+        """Totals over kept sweeps."""
+        self.by_population: list[Array] = []
+        """Those of the state's arrays whose second axis is the population."""
+
+    def adapt(self, sweep: int, may_disturb: bool) -> None:
+        """Learn from the chains during burn-in. Only if there is time to recover may the state be changed."""
+
+    def observe(self) -> dict[str, Array]:
+        """The values to add to the traces on a kept sweep."""
+        return {}
+
+    def relabel(self, chain: int, order: I64) -> None:
+        """Give the number k to what was population order[k]."""
+        for array in self.by_population:
+            array[chain, : len(order)] = array[chain, order]
+
+
+class FrequencyPrior(Part):
+    varies = True
+    """Whether sweeps have to read the genotypes for it."""
+    log_likelihood: F64  # [chain]
+
+    def draw(self, block: Block, counts: Array, visit: Visit) -> F32:
+        """Log frequencies [chain, population, allele] of a chunk."""
+        raise NotImplementedError
+
+    def finish(self, sweep: int) -> None:
+        """Called once every chunk has been drawn."""
+
+    def means(self, kept: int) -> Array:
+        """Posterior mean frequencies [chain, population, allele]."""
+        raise NotImplementedError
+
+
+class DiseaseModel(Part):
+    """By itself, the model of a run without labels."""
+
+    def __init__(self, ancestry: Ancestry) -> None:
+        super().__init__()
+        self.ancestry = ancestry
+        self.label_chances: F32 = np.ones_like(ancestry.weights)
+        """P(own label | population) as [chain, population, individual]."""
+
+    def begin(self) -> float:
+        """Start a sweep, and return the relative cost of `visit`, or 0 if no chunk is needed."""
+        return 0.0
+
+    def visit(self, block: Block) -> None:
+        """See a chunk."""
+
+    def update(self, sweep: int) -> None:
+        """Update the model and label_chances, once the genotype weights are known."""

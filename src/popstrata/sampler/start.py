@@ -1,0 +1,47 @@
+"""Where chains begin."""
+
+import warnings
+
+import numpy as np
+
+from popstrata.chunks import Genotypes
+from popstrata.relatedness import principal_components
+from popstrata_kernels.arrays import F64, I16
+
+_SPARE_COMPONENTS = 6
+_TRIES_IN_ALL, _FEWEST_TRIES = 12, 3
+
+
+def random_start(n_chains: int, n_populations: int, n_individuals: int, rng: np.random.Generator) -> I16:
+    return rng.integers(n_populations, size=(n_chains, n_individuals), dtype=np.int16)
+
+
+def known_start(n_chains: int, n_populations: int, groups: list[str], rng: np.random.Generator) -> I16:
+    """Groups are numbered as they first appear. Anyone without a group starts at random."""
+    number = {name: k for k, name in enumerate(dict.fromkeys(filter(None, groups)))}
+    known = np.array([number.get(name, -1) for name in groups], np.int16)
+    return np.where(known >= 0, known, random_start(n_chains, n_populations, len(groups), rng))
+
+
+def component_start(data: Genotypes, n_chains: int, n_populations: int, rng: np.random.Generator) -> I16:
+    """Each chain's own k-means on principal components.
+
+    Components count by how far they rise above the weakest. Clear structure then gives every chain a good
+    start, and unclear structure scatters them.
+    """
+    values, vectors = principal_components(data, 8 * -(-(n_populations + _SPARE_COMPONENTS) // 8), rng)
+    points = vectors * np.sqrt(values - values[-1])
+    if len(np.unique(points, axis=0)) < n_populations:
+        return random_start(n_chains, n_populations, data.n_individuals, rng)
+    tries = max(_TRIES_IN_ALL // n_chains, _FEWEST_TRIES)
+    return np.array([_best_k_means(points, n_populations, tries, rng) for _ in range(n_chains)], np.int16)
+
+
+def _best_k_means(points: F64, n_clusters: int, tries: int, rng: np.random.Generator) -> I16:
+    from scipy.cluster.vq import kmeans2
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # an empty cluster is only a poor try
+        fits = [kmeans2(points, n_clusters, iter=15, minit="++", seed=rng) for _ in range(tries)]  # type: ignore[call-overload]
+    clusters: I16 = min(fits, key=lambda fit: np.sum((points - fit[0][fit[1]]) ** 2))[1]
+    return clusters

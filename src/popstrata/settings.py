@@ -1,0 +1,152 @@
+"""The options of a run. Each field's metadata gives its help on the command line."""
+
+import math
+import re
+import secrets
+from dataclasses import dataclass, field, fields
+from numbers import Integral, Real
+from typing import Any
+
+from popstrata.errors import InputError
+
+PAPER_SWEEPS = 20_000
+MOST_POPULATIONS = 1000
+MOST_CHAINS = 1000
+LARGEST_SET = 64
+
+
+def _option(default: Any, text: str, **metadata: Any) -> Any:
+    return field(default=default, metadata={"help": text, **metadata})
+
+
+def flag(option: Any) -> str:
+    """The command-line name of a dataclass field."""
+    return str(option.metadata.get("flag", "--" + option.name.replace("_", "-")))
+
+
+class _Checked:
+    """Checks for frozen dataclasses of options. Values are made plain, so that they can be saved as JSON."""
+
+    def _set(self, name: str, value: object) -> None:
+        object.__setattr__(self, name, value)
+
+    def _require(self, holds: bool, name: str, remedy: str) -> None:
+        if not holds:
+            option = next(option for option in fields(self) if option.name == name)  # type: ignore[arg-type]
+            raise InputError(f"{flag(option)} is {getattr(self, name)!r}. Give {remedy}.")
+
+    def _whole(self, name: str, least: int, most: float = math.inf, *, optional: bool = False) -> None:
+        value = getattr(self, name)
+        if value is not None or not optional:
+            limits = f"from {least} to {most}" if most < math.inf else f"of {least} or more"
+            self._require(
+                isinstance(value, Integral) and least <= int(value) <= most, name, f"a whole number {limits}"
+            )
+            self._set(name, int(value))
+
+    def _real(self, name: str, least: float, most: float, *, optional: bool = False) -> None:
+        value = getattr(self, name)
+        if value is not None or not optional:
+            holds = isinstance(value, Real) and least <= float(value) <= most
+            self._require(holds, name, f"a number from {least:g} to {most:g}")
+            self._set(name, float(value))
+
+
+@dataclass(frozen=True)
+class Settings(_Checked):
+    """Everything that decides a run's results, apart from its data."""
+
+    K: int = _option(None, "number of populations", flag="-K", required=True)
+    method: str = _option(
+        "bayes", "bayes, or the paper's algorithm for reproduction", choices=("bayes", "paper")
+    )
+    max_set_size: int = _option(3, "most loci in a causal set")
+    window: int = _option(10, "Δ: the largest gap between neighbours in a set, counted in loci")
+    expected_set_size: tuple[float, ...] = _option(
+        (2.0,), "η: the Poisson mean of a set's size; one, or one a population"
+    )
+    max_signals: int = _option(12, "most signals at one time, over all populations (bayes)")
+    lambda_: float = _option(1.0, "λ: the Dirichlet prior of allele frequencies", flag="--lambda")
+    prevalence: float | None = _option(None, "the trait's prevalence, to add penetrances to the risk tables")
+    sweeps: int | None = _option(
+        None, f"sweeps in all, burn-in included (default: until converged; paper: {PAPER_SWEEPS})"
+    )
+    burn_in: int | None = _option(None, "sweeps to discard (default: half of --sweeps)")
+    thin: int = _option(1, "keep every this many sweeps after burn-in")
+    chains: int = _option(None, "number of chains (default: 4; paper: 1)")
+    start: str = _option(
+        "pca",
+        "start from principal components, at random as in the paper, or from the known populations",
+        choices=("pca", "random", "populations"),
+    )
+    seed: int = _option(None, "random seed (default: drawn, and recorded in summary.json)")
+
+    def __post_init__(self) -> None:
+        for option in fields(self):
+            if choices := option.metadata.get("choices"):
+                self._require(
+                    getattr(self, option.name) in choices, option.name, "one of " + ", ".join(choices)
+                )
+        defaults = {"chains": 1 if self.method == "paper" else 4, "seed": secrets.randbelow(2**31)}
+        defaults |= {"sweeps": PAPER_SWEEPS} if self.method == "paper" else {}
+        for name, default in defaults.items():
+            if getattr(self, name) is None:
+                self._set(name, default)
+        self._whole("K", 1, MOST_POPULATIONS)
+        self._whole("chains", 1, MOST_CHAINS)
+        self._whole("seed", 0)
+        self._whole("max_set_size", 0, LARGEST_SET)
+        self._whole("window", 1, 2**30)
+        self._whole("max_signals", 1, 1000)
+        self._real("lambda_", 1e-3, 1e6)
+        self._real("prevalence", 1e-9, 1 - 1e-6, optional=True)
+        self._check_length()
+        sizes = self.expected_set_size
+        sizes = tuple(sizes) if hasattr(sizes, "__len__") else (sizes,)  # type: ignore[assignment]
+        self._require(
+            len(sizes) in (1, self.K)
+            and all(isinstance(size, Real) and 0 < size < math.inf for size in sizes),
+            "expected_set_size",
+            f"one positive number, or one for each of the {self.K} populations",
+        )
+        self._set("expected_set_size", tuple(map(float, sizes)))
+
+    def _check_length(self) -> None:
+        self._whole("sweeps", 1, optional=True)
+        self._whole("burn_in", 0, optional=True)
+        self._whole("thin", 1)
+        if self.sweeps is not None:
+            burn_in = self.sweeps // 2 if self.burn_in is None else self.burn_in
+            self._set("burn_in", burn_in)
+            enough = burn_in + self.thin
+            remedy = f"at least {enough}, so that a sweep is kept after a --burn-in of {burn_in} with --thin {self.thin}"
+            self._require(self.sweeps >= enough, "sweeps", remedy)
+
+    @property
+    def exchangeable(self) -> bool:
+        """Whether the prior treats all populations alike, so that their numbers are arbitrary."""
+        return len(set(self.expected_set_size)) == 1
+
+
+@dataclass(frozen=True)
+class Resources(_Checked):
+    """How a run uses the machine. None of this changes its results."""
+
+    threads: int | None = _option(None, "threads to use (default: the cores that this process may use)")
+    memory: str | int | None = _option(
+        None, "a cap on the whole process, such as 4G (default: most of what is free)"
+    )
+    checkpoint_every: float = _option(60.0, "seconds between checkpoints")
+    quiet: bool = _option(False, "print only warnings and errors")
+
+    def __post_init__(self) -> None:
+        self._whole("threads", 1, 4096, optional=True)
+        self._real("checkpoint_every", 0, math.inf)
+        self._require(
+            self.memory is None or self.memory_bytes is not None, "memory", "a size such as 800M or 4G"
+        )
+
+    @property
+    def memory_bytes(self) -> int | None:
+        match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*([KMGT]?)(?:I?B)?\s*", str(self.memory).upper())
+        return int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " ")) if match else None
