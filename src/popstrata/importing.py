@@ -13,7 +13,7 @@ import numpy as np
 
 from popstrata import store
 from popstrata.errors import InputError
-from popstrata.formats import ReadOptions, arrays, bed, vcf
+from popstrata.formats import ReadOptions, arrays, bed, structure, vcf
 from popstrata.formats.detect import HDF5_SIGNATURE, detect_format
 from popstrata.formats.labels import describe_labels
 from popstrata.formats.source import Source, counted, some
@@ -117,6 +117,7 @@ def _open(inputs: Any, options: ReadOptions, scratch: Path) -> Source:
         "bed": bed.open_bed,
         "vcf": vcf.open_vcf,
         "npy": arrays.open_npy,
+        "structure": lambda path: structure.open_structure(path, options, scratch),
     }
     sources = [readers[name](path) for path, name in zip(paths, formats, strict=True)]
     return sources[0] if len(sources) == 1 else _joined(paths, sources)

@@ -23,7 +23,7 @@ from popstrata_kernels.planes import Planes
 FORMAT = "popstrata store"
 VERSION = 1
 _CHUNK_BYTES = 1 << 18
-_HASH_BYTES = 1 << 22
+_HASH_BYTES = 1 << 20
 
 # Every dataset belongs to the part that names its group, and each part has a digest.
 _PARTS = {
@@ -269,5 +269,5 @@ def _digest(file: Any, part: str) -> str:
         digest.update(f"{name} {dataset.shape}".encode())
         step = max(1, _HASH_BYTES * len(dataset) // max(dataset.nbytes, 1))
         for start in range(0, len(dataset), step):
-            digest.update(dataset[start : start + step].tobytes())
+            digest.update(dataset[start : start + step])
     return digest.hexdigest()

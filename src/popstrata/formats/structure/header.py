@@ -1,0 +1,78 @@
+"""The rows above a STRUCTURE file's first individual."""
+
+import logging
+import re
+from collections import Counter
+from itertools import takewhile
+
+from popstrata.formats.labels import as_number
+from popstrata.formats.structure.columns import allele_code
+from popstrata.formats.structure.rows import MAX_HEADER_ROWS, Row, Survey
+
+log = logging.getLogger("popstrata")
+_COLUMN_TITLE = re.compile(
+    r"(id|ind|indiv|individual|sample|label|name|pop|population)[ _.]?(id|name|data|flag)?", re.IGNORECASE
+)
+
+
+def count_header_rows(survey: Survey) -> int:
+    top = survey.rows[: min(MAX_HEADER_ROWS, len(survey.rows) - 1)]
+    width = Counter(row.width for row in reversed(survey.rows)).most_common(1)[0][0]
+    for i, row in enumerate(top):
+        if _is_numbers(row):
+            follows_names = i > 0 and row.width == top[i - 1].width
+            is_header = row.width != width and (_is_names(row) or follows_names or row.cells[0] == "-1")
+        else:
+            is_header = _is_names(row) or row.width < width / 4
+        if not is_header:
+            return i
+    return len(top)
+
+
+def read_header(survey: Survey, header: list[Row]) -> tuple[int, list[str] | None, list[str] | None]:
+    """How many leading columns have a title, the locus names and the map distances.
+
+    Text above the names is the file's title.
+    """
+    at = max((i for i, row in enumerate(header) if not _is_numbers(row)), default=-1)
+    if header and at < len(header) - 1 and _is_names(header[at + 1]):
+        at += at < 0 or header[at].width != header[at + 1].width
+    numbers = header[at + 1 :]
+    distances = None
+    if numbers and any(allele_code(cell) in (None, -1) for cell in numbers[-1].cells):
+        distances = numbers.pop().cells
+    for row in numbers:
+        log.warning(
+            "%s, line %d is not used. If it lists recessive alleles: all markers are read as codominant.",
+            survey.path,
+            row.line,
+        )
+    if at < 0:
+        return 0, None, distances
+    titled = len(list(takewhile(_COLUMN_TITLE.fullmatch, header[at].cells)))
+    return titled, header[at].cells[titled:] or None, distances
+
+
+def stems_of(names: list[str]) -> list[str] | None:
+    """The names that pairs such as A_1 A_2 B_1 B_2 share, if every pair ends in the same two ways."""
+    pairs = list(zip(names[::2], names[1::2], strict=False))
+    stems = [
+        "".join(a for a, _ in takewhile(lambda ab: ab[0] == ab[1], zip(*pair, strict=False)))
+        for pair in pairs
+    ]
+    endings = {(a[len(stem) :], b[len(stem) :]) for (a, b), stem in zip(pairs, stems, strict=True)}
+    if len(names) % 2 or len(endings) != 1 or not all(stems) or len(set(stems)) < len(stems):
+        return None
+    return [stem.rstrip("._- ") or stem for stem in stems]
+
+
+def _is_numbers(row: Row) -> bool:
+    return all(as_number(cell) is not None for cell in row.cells)
+
+
+def _is_names(row: Row) -> bool:
+    if _is_numbers(row):
+        return len(set(row.cells)) == row.width and as_number(row.cells[0]) != -1
+    # An individual's row ends in alleles, even if one of them is mistyped.
+    words = [cell == "." or allele_code(cell) is None for cell in row.cells[-10:]]
+    return words[-1] and 2 * sum(words) > len(words)
