@@ -16,7 +16,7 @@ from popstrata_kernels.effects import (
     make_design,
     spread,
 )
-from popstrata_kernels.jit import kernel, subroutine
+from popstrata_kernels.jit import allocating, kernel, subroutine
 from popstrata_kernels.random import RISK_SITE, accept, below, normal, open_stream, pick, uniform
 from popstrata_kernels.risk import Fit, Labels, apply_effect, log_likelihood, set_scope, start_fit
 from popstrata_kernels.signals import KIND, SCOPE, SIZE
@@ -57,7 +57,7 @@ def _log_likelihood_with(fit: Fit, design: Design, signal: I32, effects: F64) ->
     return log_likelihood(fit)
 
 
-@kernel
+@allocating
 def _update_slot(
     stream: U64,
     labels: Labels,

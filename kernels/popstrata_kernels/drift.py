@@ -1,6 +1,6 @@
 """Allele frequencies that are either shared by all populations or drifted: a spike and slab over the F-model.
 
-Every locus has ancestral frequencies q ~ Dirichlet(λ). With probability `share` it is informative, and each
+Every locus has ancestral frequencies q ~ Dirichlet(pseudocounts). With probability `share` it is informative, and each
 population's frequencies are Dirichlet(θ q), where θ = (1 - F) / F (Falush, Stephens and Pritchard 2003).
 Otherwise they all equal q, which is then integrated out. A locus changes state by a reversible jump with the
 populations' frequencies integrated out, and is visited about as often as the jump could succeed.
@@ -22,7 +22,7 @@ from popstrata_kernels.frequencies import (
     posterior_means,
     sum_by_owner,
 )
-from popstrata_kernels.jit import inlined, kernel
+from popstrata_kernels.jit import allocating, inlined, kernel, subroutine
 from popstrata_kernels.random import (
     DRIFT_SITE,
     accept,
@@ -68,10 +68,11 @@ class _Selection(NamedTuple):
     alleles: I64
     owner: I32  # [allele] its place in `loci`
     counts: F32  # [population, allele]
+    pseudocounts: F64  # [allele]
 
 
-@kernel
-def _select(chunk: Chunk, counts: I32, chosen: Bool) -> _Selection:
+@allocating
+def _select(chunk: Chunk, counts: I32, pseudocounts: F32, chosen: Bool) -> _Selection:
     loci, n_loci = np.empty(chosen.size + 1, np.int64), 0
     place = np.empty(chosen.size, np.int32)
     for locus in range(chosen.size):
@@ -82,15 +83,16 @@ def _select(chunk: Chunk, counts: I32, chosen: Bool) -> _Selection:
         alleles[index(n_alleles)] = allele
         n_alleles += chosen[index(chunk.locus[allele])]
     owner, selected = np.empty(n_alleles, np.int32), np.empty((counts.shape[0], n_alleles), np.float32)
+    prior = np.empty(n_alleles)
     for i in range(n_alleles):
-        owner[i] = place[index(chunk.locus[index(alleles[i])])]
+        owner[i], prior[i] = place[index(chunk.locus[index(alleles[i])])], pseudocounts[index(alleles[i])]
     for k in range(counts.shape[0]):
         for i in range(n_alleles):
             selected[k, i] = counts[k, index(alleles[i])]
-    return _Selection(loci[:n_loci], alleles[:n_alleles], owner, selected)
+    return _Selection(loci[:n_loci], alleles[:n_alleles], owner, selected, prior)
 
 
-@kernel
+@allocating
 def _rough_odds(
     chunk: Chunk, counts: I32, totals: F32, pooled: F32, share: float, concentration: float
 ) -> F32:
@@ -124,13 +126,13 @@ def _death_chance(odds: np.float32) -> np.float32:
     return min(max(np.float32(2) / odds, _RAREST_DEATH), np.float32(1))
 
 
-@kernel
+@subroutine
 def _add_log_gammas(values: F64, sign: float, sums: F64) -> None:
     for i in range(values.size):
         sums[i] += sign * maths.log_gamma(values[i])
 
 
-@kernel
+@allocating
 def _add_log_beta(shapes: F64, sign: float, owner: I32, sums: F64) -> None:
     """Add the logarithm of each locus's multivariate beta function."""
     by_allele, by_locus = np.zeros(shapes.size), np.empty(sums.size)
@@ -141,16 +143,14 @@ def _add_log_beta(shapes: F64, sign: float, owner: I32, sums: F64) -> None:
         sums[index(owner[i])] += by_allele[i]
 
 
-@kernel
-def _log_weights(
-    chosen: _Selection, log_ancestral: F32, proposal: F32, pseudocount: float, concentration: float
-) -> F64:
+@allocating
+def _log_weights(chosen: _Selection, log_ancestral: F32, proposal: F32, concentration: float) -> F64:
     """ln of prior × likelihood / proposal of q at each locus, less the terms without q."""
     n_populations, n_alleles = chosen.counts.shape
     prior_counts, shapes, terms = np.empty(n_alleles), np.empty(n_alleles), np.empty(n_alleles)
     for i in range(n_alleles):
         prior_counts[i] = concentration * maths.exp(log_ancestral[i])
-        terms[i] = (pseudocount - proposal[i]) * log_ancestral[i]
+        terms[i] = (chosen.pseudocounts[i] - proposal[i]) * log_ancestral[i]
     _add_log_gammas(prior_counts, -float(n_populations), terms)
     for k in range(n_populations):
         for i in range(n_alleles):
@@ -161,12 +161,12 @@ def _log_weights(
     return result
 
 
-@kernel
-def _log_weight_offsets(chosen: _Selection, proposal: F32, pseudocount: float, concentration: float) -> F64:
+@allocating
+def _log_weight_offsets(chosen: _Selection, proposal: F32, concentration: float) -> F64:
     """What turns _log_weights into log Bayes factors against shared frequencies."""
     n_populations, n_alleles = chosen.counts.shape
     result = np.full(chosen.loci.size, n_populations * math.lgamma(concentration))
-    pooled, copies = np.full(n_alleles, pseudocount), np.empty(chosen.loci.size)
+    pooled, copies = chosen.pseudocounts.copy(), np.empty(chosen.loci.size)
     for k in range(n_populations):
         sum_by_owner(chosen.counts[k], chosen.owner, copies)
         for i in range(copies.size):
@@ -181,7 +181,7 @@ def _log_weight_offsets(chosen: _Selection, proposal: F32, pseudocount: float, c
     return result
 
 
-@kernel
+@allocating
 def _propose_ancestral(
     stream: U64, chunk: Chunk, chosen: _Selection, proposal: F32, log_current: F32, informative: Bool
 ) -> F32:
@@ -200,14 +200,14 @@ def _propose_ancestral(
     return fresh
 
 
-@kernel
+@allocating
 def _jump(
     stream: U64,
     chunk: Chunk,
     counts: I32,
     totals: F32,
     pooled: F32,
-    pseudocount: float,
+    pseudocounts: F32,
     parameters: F64,
     informative: Bool,
     ancestral: F32,
@@ -220,14 +220,14 @@ def _jump(
         birth, death = _birth_chance(odds[locus]), _death_chance(odds[locus])
         variable = chunk.allele_start[locus + 1] - chunk.allele_start[locus] > 1
         visited[locus] = variable & (noise[locus] <= (death if informative[locus] else birth))
-    chosen = _select(chunk, counts, visited)
+    chosen = _select(chunk, counts, pseudocounts, visited)
     n_alleles = chosen.alleles.size
 
     # A population's copies of an allele say no more about q than its drift allows.
-    proposal, log_current = np.full(n_alleles, np.float32(pseudocount)), np.empty(n_alleles, np.float32)
+    proposal, log_current = np.empty(n_alleles, np.float32), np.empty(n_alleles, np.float32)
     for i in range(n_alleles):
         allele = index(chosen.alleles[i])
-        log_current[i] = maths.log(ancestral[allele])
+        log_current[i], proposal[i] = maths.log(ancestral[allele]), chosen.pseudocounts[i]
         prior_count = concentration * pooled[allele]
         for k in range(counts.shape[0]):
             proposal[i] += (
@@ -237,9 +237,9 @@ def _jump(
                 / (prior_count + chosen.counts[k, i])
             )
     log_fresh = _propose_ancestral(stream, chunk, chosen, proposal, log_current, informative)
-    fresh = _log_weights(chosen, log_fresh, proposal, pseudocount, concentration)
-    current = _log_weights(chosen, log_current, proposal, pseudocount, concentration)
-    offsets = _log_weight_offsets(chosen, proposal, pseudocount, concentration)
+    fresh = _log_weights(chosen, log_fresh, proposal, concentration)
+    current = _log_weights(chosen, log_current, proposal, concentration)
+    offsets = _log_weight_offsets(chosen, proposal, concentration)
 
     log_noise, take_fresh = uniforms(stream, 2 * chosen.loci.size), np.empty(chosen.loci.size, np.bool_)
     for i in range(log_noise.size):
@@ -257,7 +257,7 @@ def _jump(
         ancestral[index(chosen.alleles[i])] = maths.exp(log_current[i])
 
 
-@kernel
+@allocating
 def _concentration_log_ratio(
     chosen: _Selection, ancestral: F32, log_frequencies: F32, parameters: F64
 ) -> float:
@@ -289,7 +289,7 @@ def draw_drifted(
     chunk: Chunk,
     counts: I32,
     visit: Visit,
-    pseudocount: float,
+    pseudocounts: F32,
     frequency_sums: F64,
     drift: Drift,
     report: F64,
@@ -304,7 +304,7 @@ def draw_drifted(
     for k in range(n_populations):
         for allele in range(n_alleles):
             totals[allele] += np.float32(counts[0, k, allele])
-            shapes[0, allele] = totals[allele] + np.float32(pseudocount)
+            shapes[0, allele] = totals[allele] + pseudocounts[allele]
     pooled, log_pooled = posterior_means(shapes, chunk.locus, n_loci)[0], np.empty(n_alleles, np.float32)
     for allele in range(n_alleles):
         log_pooled[allele] = maths.log(pooled[allele])
@@ -318,9 +318,9 @@ def draw_drifted(
         stream, parameters = open_stream(visit.keys[chain], visit.sweep, visit.chunk), drift.parameters[chain]
         informative = drift.informative[chain, visit.first_locus : visit.first_locus + n_loci]
         ancestral = drift.ancestral[chain, visit.first_allele : visit.first_allele + n_alleles]
-        _jump(stream, chunk, counts[chain], totals, pooled, pseudocount, parameters, informative, ancestral)
+        _jump(stream, chunk, counts[chain], totals, pooled, pseudocounts, parameters, informative, ancestral)
 
-        chosen = _select(chunk, counts[chain], informative)
+        chosen = _select(chunk, counts[chain], pseudocounts, informative)
         own_ancestral, shapes = np.empty(chosen.alleles.size, np.float32), chosen.counts
         for i in range(own_ancestral.size):
             own_ancestral[i] = ancestral[index(chosen.alleles[i])]

@@ -12,7 +12,7 @@ import numpy as np
 from popstrata_kernels import maths
 from popstrata_kernels.arrays import F32, F64, I32, U64, Array
 from popstrata_kernels.classes import UNCALLED, Codes
-from popstrata_kernels.jit import kernel, subroutine
+from popstrata_kernels.jit import allocating, kernel, subroutine
 from popstrata_kernels.random import normal
 from popstrata_kernels.risk import Fit, Labels, differentiate, set_scope
 from popstrata_kernels.signals import (
@@ -146,7 +146,7 @@ def log_density(design: Design, law: Normal, effects: F64) -> float:
     return result / 2
 
 
-@kernel
+@allocating
 def effect_prior(design: Design, kind: int) -> Normal:
     return Normal(np.full(design.n_effects, KIND_MEAN[kind]), np.full(design.n_effects, KIND_SD[kind] ** 2))
 
@@ -168,7 +168,7 @@ def _gather(design: Design, fit: Fit, gradient: F64, information: F64) -> None:
         )
 
 
-@kernel
+@allocating
 def fit_effects(design: Design, signal: I32, prior: Normal, fit: Fit) -> Normal:
     """A Laplace approximation by Fisher scoring. It starts from zero, so it does not depend on the effects."""
     rows = np.zeros((5, MAX_CELLS + 1))

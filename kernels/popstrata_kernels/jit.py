@@ -81,6 +81,11 @@ def subroutine(function: Function) -> Function:
     return cast(Function, extending.register_jitable(**_SUBROUTINE_OPTIONS)(function))
 
 
+def allocating(function: Function) -> Function:
+    """A subroutine that makes arrays."""
+    return cast(Function, extending.register_jitable(**_OPTIONS, _nrt=True)(function))
+
+
 def inlined(function: Function) -> Function:
     """A subroutine that is always inlined, so that the loop around it can be vectorised."""
     return cast(Function, extending.register_jitable(**_SUBROUTINE_OPTIONS, forceinline=True)(function))

@@ -11,7 +11,7 @@ import numpy as np
 from popstrata_kernels import simd
 from popstrata_kernels.arrays import F32, F64, U32
 from popstrata_kernels.bits import index
-from popstrata_kernels.jit import inlined, kernel, subroutine
+from popstrata_kernels.jit import allocating, inlined, kernel, subroutine
 
 _ROWS_IN_FLOAT32 = 16
 _COLUMNS_IN_CACHE = 4096
@@ -60,7 +60,7 @@ def _add_wide_row(row: U32, weights: F32, tables: F32, sums: F32) -> None:
     _add_row(simd.zeros(tables, 8), 8, row, weights, tables, sums)
 
 
-@kernel
+@allocating
 def _aligned(size: int) -> F32:
     """Zeros that start on a cache line, so that no vector straddles two."""
     padded = np.zeros(size + 16, np.float32)

@@ -11,7 +11,7 @@ import numpy as np
 
 from popstrata_kernels import maths
 from popstrata_kernels.arrays import F32, F64
-from popstrata_kernels.jit import inlined, kernel, subroutine
+from popstrata_kernels.jit import allocating, inlined, subroutine
 
 _ONE = np.float32(1)
 _LOWEST_LOGIT = np.float32(-25)
@@ -96,7 +96,7 @@ def differentiate(fit: Fit) -> None:
         fit.gradient[n] = slope * fit.sign[n]
 
 
-@kernel
+@allocating
 def start_fit(labels: Labels, weights: F32, baselines: F64, chances: F32) -> Fit:
     """The fit with no signal. `chances` is used in place."""
     n_populations, n_individuals = weights.shape

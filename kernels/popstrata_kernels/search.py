@@ -16,7 +16,7 @@ from popstrata_kernels.arrays import I64, U32, U64, Array, Bool
 from popstrata_kernels.bits import count_common, index, list_common, opaque
 from popstrata_kernels.classes import Classes
 from popstrata_kernels.entropy import Costs, cost
-from popstrata_kernels.jit import inlined, kernel
+from popstrata_kernels.jit import allocating, inlined, kernel
 
 TABLE, CARRIERS = 0, 1
 """How a set divides individuals: by every genotype, or by whether they have a minor allele at all its loci."""
@@ -233,7 +233,7 @@ def _score(
     _offer(work, depth, best_locus, best_gain, gains[TABLE], sets[TABLE])
 
 
-@kernel
+@allocating
 def _allocate(region: Region, costs: Costs, max_size: int, everyone: U64) -> _Work:
     start, n_words = region.classes.start, everyone.size
     most_columns, width, span = 1, 1, 1

@@ -1,1 +1,27 @@
 """Infer hidden populations and each one's causal loci together, by MCMC."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from popstrata.errors import InputError, Interrupted
+
+if TYPE_CHECKING:
+    from popstrata.api import import_, load, resume, run, simulate
+    from popstrata.demonstration import demo
+    from popstrata.result import Result
+
+__all__ = ["InputError", "Interrupted", "Result", "demo", "import_", "load", "resume", "run", "simulate"]
+
+
+def __getattr__(name: str) -> Any:
+    """Load NumPy and Numba only when they are needed, so that `popstrata --help` answers at once."""
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("popstrata")
+    if name not in __all__:
+        raise AttributeError(f"module 'popstrata' has no attribute {name!r}")
+    module = {"demo": "demonstration", "Result": "result"}.get(name, "api")
+    return getattr(importlib.import_module(f"popstrata.{module}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

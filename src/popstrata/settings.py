@@ -19,6 +19,10 @@ def _option(default: Any, text: str, **metadata: Any) -> Any:
     return field(default=default, metadata={"help": text, **metadata})
 
 
+def draw_seed() -> int:
+    return secrets.randbelow(2**31)
+
+
 def flag(option: Any) -> str:
     """The command-line name of a dataclass field."""
     return str(option.metadata.get("flag", "--" + option.name.replace("_", "-")))
@@ -66,7 +70,11 @@ class Settings(_Checked):
         (2.0,), "η: the Poisson mean of a set's size; one, or one a population"
     )
     max_signals: int = _option(12, "most signals at one time, over all populations (bayes)")
-    lambda_: float = _option(1.0, "λ: the Dirichlet prior of allele frequencies", flag="--lambda")
+    lambda_: float | None = _option(
+        None,
+        "λ: the Dirichlet prior of allele frequencies (default: 1; bayes fits it to the SNPs)",
+        flag="--lambda",
+    )
     prevalence: float | None = _option(None, "the trait's prevalence, to add penetrances to the risk tables")
     sweeps: int | None = _option(
         None, f"sweeps in all, burn-in included (default: until converged; paper: {PAPER_SWEEPS})"
@@ -87,7 +95,7 @@ class Settings(_Checked):
                 self._require(
                     getattr(self, option.name) in choices, option.name, "one of " + ", ".join(choices)
                 )
-        defaults = {"chains": 1 if self.method == "paper" else 4, "seed": secrets.randbelow(2**31)}
+        defaults = {"chains": 1 if self.method == "paper" else 4, "seed": draw_seed()}
         defaults |= {"sweeps": PAPER_SWEEPS} if self.method == "paper" else {}
         for name, default in defaults.items():
             if getattr(self, name) is None:
@@ -98,7 +106,7 @@ class Settings(_Checked):
         self._whole("max_set_size", 0, LARGEST_SET)
         self._whole("window", 1, 2**30)
         self._whole("max_signals", 1, 1000)
-        self._real("lambda_", 1e-3, 1e6)
+        self._real("lambda_", 1e-3, 1e6, optional=True)
         self._real("prevalence", 1e-9, 1 - 1e-6, optional=True)
         self._check_length()
         sizes = self.expected_set_size
@@ -129,6 +137,26 @@ class Settings(_Checked):
 
 
 @dataclass(frozen=True)
+class Sheets:
+    """Where labels and known groups come from."""
+
+    pheno: str | None = _option(None, "a sheet of case/control labels (default: those in the genotype file)")
+    pheno_name: str | None = _option(None, "the column of that sheet")
+    no_labels: bool = _option(False, "ignore all labels, and only cluster")
+    populations: str | None = _option(None, "a sheet of known sampling groups, for summaries and --start")
+    populations_name: str | None = _option(None, "the column of that sheet")
+
+    def __post_init__(self) -> None:
+        for sheet in ("pheno", "populations"):
+            if not isinstance(getattr(self, sheet), str | None):
+                raise InputError(f"{sheet}= takes the path of a sheet. Give labels in memory as labels=.")
+            if getattr(self, f"{sheet}_name") and not getattr(self, sheet):
+                raise InputError(f"--{sheet}-name names a column, but of no sheet. Give --{sheet} too.")
+        if self.pheno and self.no_labels:
+            raise InputError("--pheno and --no-labels contradict each other. Give only one.")
+
+
+@dataclass(frozen=True)
 class Resources(_Checked):
     """How a run uses the machine. None of this changes its results."""
 
@@ -137,7 +165,7 @@ class Resources(_Checked):
         None, "a cap on the whole process, such as 4G (default: most of what is free)"
     )
     checkpoint_every: float = _option(60.0, "seconds between checkpoints")
-    quiet: bool = _option(False, "print only warnings and errors")
+    quiet: bool = _option(False, "print no progress")
 
     def __post_init__(self) -> None:
         self._whole("threads", 1, 4096, optional=True)

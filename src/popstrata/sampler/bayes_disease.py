@@ -57,6 +57,7 @@ class BayesDisease(DiseaseModel):
         space: SetSpace,
         expected_sizes: list[float],
         n_slots: int,
+        unshared_until: int,
         offset: F32 | None = None,
     ) -> None:
         super().__init__(ancestry)
@@ -65,6 +66,7 @@ class BayesDisease(DiseaseModel):
         self.labels = as_labels(labels, offset)
         self.centre = math.log((np.sum(labels == CASE) + 0.5) / (np.sum(labels == CONTROL) + 0.5))
         self.prior = signal_prior(space, expected_sizes, n_slots) if space.max_size else None
+        self._unshared_until = unshared_until
         slots, n_fields = (n_chains, n_slots), LOCI + space.max_size
         self.disease = Disease(
             signals=np.full((*slots, n_fields), -1, np.int32),
@@ -98,11 +100,15 @@ class BayesDisease(DiseaseModel):
 
     def update(self, sweep: int) -> None:
         ancestry, disease, proposals = self.ancestry, self.disease, self.proposals
-        if self.prior is not None:
+        if (prior := self.prior) is not None:
+            if sweep < self._unshared_until:
+                # A signal that must belong to one population pulls weak clusters towards the real ones.
+                prior = prior._replace(log_odds=prior.log_odds.copy())
+                prior.log_odds[self._n_populations :] = -np.inf
             propose_signals(
                 ancestry.keys,
                 sweep,
-                self.prior,
+                prior,
                 self._candidates,
                 disease.signals,
                 proposals.signals,

@@ -9,7 +9,12 @@ from popstrata.genotypes import UNLABELLED
 from popstrata.sampler import start
 from popstrata.sampler.bayes_disease import BayesDisease
 from popstrata.sampler.draws import Draws, Traces
-from popstrata.sampler.frequencies import DriftedFrequencies, IndependentFrequencies, OnePopulation
+from popstrata.sampler.frequencies import (
+    DriftedFrequencies,
+    IndependentFrequencies,
+    OnePopulation,
+    spectrum_pseudocounts,
+)
 from popstrata.sampler.paper_disease import PaperDisease
 from popstrata.sampler.parts import Ancestry, DiseaseModel, FrequencyPrior
 from popstrata.sampler.schedule import Schedule
@@ -57,12 +62,14 @@ class Chains:
         self._overlap = np.zeros((n_chains, n_populations, n_populations))
 
     def _frequency_prior(self) -> FrequencyPrior:
-        arguments = (self._data, self.ancestry, self._settings.lambda_)
+        data, given = self._data, self._settings.lambda_
+        arguments = (data, self.ancestry, given or 1.0)
         if self._settings.K == 1:
             return OnePopulation(*arguments)
         if self._settings.method == "paper":
             return IndependentFrequencies(*arguments)
-        return DriftedFrequencies(*arguments, held_until=self.schedule.drift_held_until)
+        pseudocounts = np.full(data.n_alleles, given, np.float32) if given else spectrum_pseudocounts(data)
+        return DriftedFrequencies(data, self.ancestry, pseudocounts, self.schedule.forming_until)
 
     def _disease_model(self, labels: I8, space: SetSpace) -> DiseaseModel:
         settings = self._settings
@@ -71,7 +78,15 @@ class Chains:
             return DiseaseModel(self.ancestry)
         if settings.method == "paper":
             return PaperDisease(self._data, self.ancestry, labels, space, expected_sizes)
-        return BayesDisease(self._data, self.ancestry, labels, space, expected_sizes, settings.max_signals)
+        return BayesDisease(
+            self._data,
+            self.ancestry,
+            labels,
+            space,
+            expected_sizes,
+            settings.max_signals,
+            self.schedule.forming_until,
+        )
 
     def start(self, groups: list[str]) -> None:
         settings, data = self._settings, self._data
@@ -93,7 +108,7 @@ class Chains:
             self.disease.adapt(sweep, schedule.may_disturb)
         keep = schedule.keeps
         self._read_genotypes(sweep, keep)
-        if self._settings.method == "bayes":
+        if self._settings.method == "bayes" and sweep >= schedule.forming_until:
             membership.draw_sizes(ancestry.keys, sweep, SIZE_PSEUDOCOUNT, ancestry.masks, ancestry.log_sizes)
         self._data.split(len(ancestry.keys), self._weigh, seconds_each=4e-9 * ancestry.weights[0].size)
         self.disease.update(sweep)

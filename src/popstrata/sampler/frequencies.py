@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from popstrata.chunks import Block, Genotypes
+from popstrata.chunks import Block, Genotypes, to_mask
 from popstrata.sampler.parts import Ancestry, FrequencyPrior
 from popstrata_kernels import drift
-from popstrata_kernels.arrays import F32, Array
+from popstrata_kernels.arrays import F32, I64, Array
 from popstrata_kernels.counts import count_alleles
 from popstrata_kernels.frequencies import Visit, draw_independent, posterior_means
 
@@ -15,6 +15,30 @@ DRIFT_PRIOR = drift.DriftPrior(
     share_a=1.0, share_b=1.0, log_concentration_mean=math.log(30), log_concentration_sd=1.5
 )
 _FIRST_SHARE, _FIRST_CONCENTRATION = 0.1, 50.0
+_FEWEST_SNPS_TO_FIT, _MOST_PSEUDOCOUNTS = 20, 50
+
+
+def spectrum_pseudocounts(data: Genotypes) -> F32:
+    """A Dirichlet prior [allele] on ancestral frequencies: a beta fitted to the SNPs, and flat elsewhere.
+
+    Under a flat prior, a sample full of rare alleles is better explained by extreme drift than by none, and
+    chains settle on clusters of noise.
+    """
+    everyone = to_mask(np.ones((1, 1, data.n_individuals), bool))
+    minor = np.full(data.n_alleles, np.nan, np.float32)
+
+    def count(block: Block, _: int) -> None:
+        counts, start = count_alleles(block.chunk, everyone)[0, 0], block.chunk.allele_start
+        second = start[:-1][np.diff(start) == 2] + 1
+        minor[block.first_allele + second] = counts[second] / (counts[second] + counts[second - 1])
+
+    data.each_chunk(count)
+    pseudocounts, second = np.ones(data.n_alleles, np.float32), np.flatnonzero(~np.isnan(minor))
+    if len(second) >= _FEWEST_SNPS_TO_FIT:
+        mean, variance = minor[second].mean(dtype=np.float64), minor[second].var(dtype=np.float64)
+        total = np.clip(mean * (1 - mean) / max(variance, 1e-9) - 1, 1, _MOST_PSEUDOCOUNTS)
+        pseudocounts[second - 1], pseudocounts[second] = total * (1 - mean), total * mean
+    return pseudocounts
 
 
 class OnePopulation(FrequencyPrior):
@@ -37,8 +61,8 @@ class OnePopulation(FrequencyPrior):
         data.each_chunk(count)
         self.log_likelihood = np.full(len(ancestry.keys), by_chunk.sum())
 
-    def means(self, kept: int) -> Array:
-        return np.broadcast_to(self._means, (len(self.log_likelihood), 1, len(self._means)))
+    def means(self, alleles: I64, kept: int) -> Array:
+        return np.tile(self._means[alleles], (len(self.log_likelihood), 1, 1))
 
 
 class IndependentFrequencies(FrequencyPrior):
@@ -58,8 +82,8 @@ class IndependentFrequencies(FrequencyPrior):
     def finish(self, sweep: int) -> None:
         self.log_likelihood = self._by_chunk.sum(axis=0)
 
-    def means(self, kept: int) -> Array:
-        return self._sums / kept
+    def means(self, alleles: I64, kept: int) -> Array:
+        return self._sums[..., alleles] / kept
 
 
 class DriftedFrequencies(IndependentFrequencies):
@@ -69,12 +93,12 @@ class DriftedFrequencies(IndependentFrequencies):
         self,
         data: Genotypes,
         ancestry: Ancestry,
-        pseudocount: float,
+        pseudocounts: F32,
         held_until: int,
         prior: drift.DriftPrior = DRIFT_PRIOR,
     ) -> None:
-        super().__init__(data, ancestry, pseudocount)
-        n_chains = len(ancestry.keys)
+        super().__init__(data, ancestry, math.nan)
+        n_chains, self._pseudocounts = len(ancestry.keys), pseudocounts
         self._keys, self._held_until, self._prior = ancestry.keys, held_until, prior
         self._drift = drift.Drift(
             informative=np.zeros((n_chains, data.n_loci), bool),
@@ -87,10 +111,8 @@ class DriftedFrequencies(IndependentFrequencies):
         self._by_chunk = np.zeros((data.n_chunks, n_chains, 4))
 
     def draw(self, block: Block, counts: Array, visit: Visit) -> F32:
-        report = self._by_chunk[block.number]
-        return drift.draw_drifted(
-            block.chunk, counts, visit, self._pseudocount, self._sums, self._drift, report
-        )
+        report, pseudocounts = self._by_chunk[block.number], self._pseudocounts[block.first_allele :]
+        return drift.draw_drifted(block.chunk, counts, visit, pseudocounts, self._sums, self._drift, report)
 
     def finish(self, sweep: int) -> None:
         report = self._by_chunk.sum(axis=0)

@@ -56,7 +56,7 @@ class FrequencyPrior(Part):
     def finish(self, sweep: int) -> None:
         """Called once every chunk has been drawn."""
 
-    def means(self, kept: int) -> Array:
+    def means(self, alleles: I64, kept: int) -> Array:
         """Posterior mean frequencies [chain, population, allele]."""
         raise NotImplementedError
 

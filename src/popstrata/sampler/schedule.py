@@ -12,7 +12,7 @@ _CHECKS = (500, 750, 1000, 2000, 3000, 4000, 8000, 12_000, 16_000, MOST_SWEEPS)
 # A run that has not converged by one of these discards what it has kept.
 _LONGER_BURN_IN = {1000: 1250, 4000: 5000}
 _ADAPTING = frozenset([0, 30, 60, *(125 << i for i in range(40))])
-_DRIFT_HELD = 100
+_FORMING = 100
 
 
 class Schedule:
@@ -23,7 +23,7 @@ class Schedule:
         self.burn_in = FIRST_BURN_IN * settings.thin if settings.burn_in is None else settings.burn_in
         self.stopped = False
         """Whether a run of no set length has decided to stop."""
-        self.drift_held_until = min(_DRIFT_HELD, self.burn_in // 2)
+        self.forming_until = min(_FORMING, self.burn_in // 2)
         # A burn-in that the user chose delays the checks.
         self._delay = max(0, self.burn_in - FIRST_BURN_IN * settings.thin)
 

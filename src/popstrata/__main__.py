@@ -1,0 +1,3 @@
+from popstrata.cli import main
+
+raise SystemExit(main())

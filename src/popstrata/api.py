@@ -1,0 +1,124 @@
+"""The functions behind the commands."""
+
+import os
+import tempfile
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from popstrata.driver import budget, inputs
+from popstrata.driver.progress import Progress, reporting
+from popstrata.driver.runs import Run
+from popstrata.errors import InputError
+from popstrata.formats import ReadOptions
+from popstrata.importing import write_store
+from popstrata.result import Result
+from popstrata.settings import Resources, Settings, Sheets, draw_seed
+from popstrata.simulation import Scenario, Study, simulate_study, write_study
+
+PathLike = str | os.PathLike[str]
+
+
+def _sorted_into(options: dict[str, Any], *kinds: Any) -> list[Any]:
+    """Make each dataclass from the options that are its fields."""
+    names = [{option.name for option in fields(kind)} for kind in kinds]
+    if unknown := sorted(set(options).difference(*names)):
+        raise InputError(
+            f"There is no option {unknown[0]}. The options are: {', '.join(sorted(set().union(*names)))}."
+        )
+    plain = {
+        name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in options.items()
+    }
+    return [
+        kind(**{name: plain[name] for name in own & set(plain)})
+        for kind, own in zip(kinds, names, strict=True)
+    ]
+
+
+def run(
+    genotypes: Any,
+    *,
+    K: int,
+    out: PathLike | None = None,
+    labels: Any = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> Result:
+    """Infer K populations and their causal loci.
+
+    `genotypes` is a path, a list of paths, or an array of individuals by loci. `labels` has 1 for each case
+    and 0 for each control. Without `out` nothing is kept on disk. The other options are those of
+    `popstrata run`, with underscores for hyphens; `populations` may also be one group name an individual.
+    """
+    in_memory = not isinstance(options.get("populations"), str | os.PathLike)
+    arrays = inputs.Arrays(genotypes, labels, options.pop("populations", None) if in_memory else None)
+    settings, read_options, sheets, resources = _sorted_into(
+        options | {"K": K}, Settings, ReadOptions, Sheets, Resources
+    )
+    with reporting(resources.quiet):
+        manifest = inputs.describe(arrays, settings, read_options, sheets)
+        if out is not None:
+            Run(Path(out), resources).start(manifest, arrays, overwrite)
+            return load(out)
+        with tempfile.TemporaryDirectory(prefix="popstrata-") as folder:
+            Run(Path(folder), resources, durable=False).start(manifest, arrays, overwrite)
+            result = load(folder)
+    result.folder = None
+    return result
+
+
+def resume(folder: PathLike, *, sweeps: int | None = None, **options: Any) -> Result:
+    """Continue a run, or extend it to `sweeps` in all with the same burn-in.
+
+    The options are threads, memory, checkpoint_every and quiet.
+    """
+    (resources,) = _sorted_into(options, Resources)
+    with reporting(resources.quiet):
+        Run(Path(folder), resources).resume(sweeps)
+    return load(folder)
+
+
+def load(folder: PathLike) -> Result:
+    """The results in a run's folder."""
+    return Result(Path(folder))
+
+
+def import_(
+    genotypes: Any, *, out: PathLike, labels: Any = None, overwrite: bool = False, **options: Any
+) -> Path:
+    """Write any supported input, with its labels, to a store that many runs can share."""
+    read_options, sheets, resources = _sorted_into(options, ReadOptions, Sheets, Resources)
+    if sheets.populations:
+        raise InputError("A store does not take --populations. Give it to `popstrata run`.")
+    if Path(out).exists() and not overwrite:
+        raise InputError(f"{out} already exists. Give another --out, or replace it with --overwrite.")
+    with reporting(resources.quiet):
+        labels_for, block_bytes = inputs.label_reader(sheets, labels), budget.import_bytes(resources)
+        write_store(
+            genotypes,
+            Path(out),
+            read_options,
+            block_bytes=block_bytes,
+            labels_for=labels_for,
+            progress=Progress("loci read").show,
+        )
+    return Path(out)
+
+
+def simulate(
+    *, out: PathLike | None = None, seed: int | None = None, overwrite: bool = False, **scenario: Any
+) -> Study:
+    """Simulate a study, and with `out` write it there as PLINK files beside the truth.
+
+    The options are the fields of `popstrata.simulation.Scenario`, whose defaults are the paper's.
+    """
+    if (
+        out is not None
+        and not overwrite
+        and (earlier := [*Path(out).glob("study.[bf][eia][dm]"), *Path(out).glob("truth*")])
+    ):
+        raise InputError(f"{earlier[0]} already exists. Give another --out, or replace it with --overwrite.")
+    study = simulate_study(*_sorted_into(scenario, Scenario), draw_seed() if seed is None else seed)
+    if out is not None:
+        write_study(study, Path(out))
+    return study

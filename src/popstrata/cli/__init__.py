@@ -1,0 +1,58 @@
+"""The command line: arguments, printing and exit codes."""
+
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import popstrata
+from popstrata.cli.arguments import parse
+from popstrata.errors import InputError, Interrupted
+
+_MOST_SIGNALS_SHOWN = 10
+
+
+def _report_run(summary: dict[str, Any], folder: object) -> str:
+    shares = ", ".join(f"{share:.1%}" for share in summary["population_shares"])
+    lines = [
+        f"{'Converged' if summary['converged'] else 'Not converged'} after {summary['sweeps']:,} sweeps. Population shares: {shares}"
+    ]
+    for row in summary["signals"][:_MOST_SIGNALS_SHOWN]:
+        where = "all populations" if row["population"] == "all" else f"population {row['population']}"
+        lines.append(f"Signal in {where}: {row['loci']} (probability {row['probability']:.2f})")
+    if summary["cases"] and not summary["signals"]:
+        lines.append("No signal was found.")
+    return "\n".join([*lines, f"Results are in {folder}"])
+
+
+def _execute(command: str, options: dict[str, Any]) -> str:
+    outcome = getattr(popstrata, "import_" if command == "import" else command)(**options)
+    if command in ("run", "resume"):
+        return _report_run(outcome.summary, outcome.folder)
+    if command == "simulate":
+        return f"Wrote study.bed, .bim and .fam and the truth to {options['out']} (seed {outcome.seed})"
+    return f"Wrote {outcome}" if command == "import" else str(outcome)
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    try:
+        options = parse(list(sys.argv[1:] if words is None else words))
+        report = _execute(options.pop("command"), options)
+    except InputError as error:
+        print(f"popstrata: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt as stop:
+        print(f"\n{stop}" if str(stop) else "\nInterrupted.", file=sys.stderr)
+        return 128 + (stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT)
+    except OSError as error:
+        print(
+            f"popstrata: {error}. Put that right and try again; the last checkpoint, if any, is sound.",
+            file=sys.stderr,
+        )
+        return (
+            2
+            if isinstance(error, FileNotFoundError | PermissionError | NotADirectoryError | IsADirectoryError)
+            else 1
+        )
+    print(report)
+    return 0

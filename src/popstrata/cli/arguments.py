@@ -1,0 +1,148 @@
+"""The commands' arguments. Most are made from the fields of the option dataclasses."""
+
+import argparse
+import types
+import typing
+from collections.abc import Callable, Collection
+from dataclasses import fields
+from typing import Any, NoReturn
+
+import popstrata
+from popstrata.errors import InputError
+from popstrata.settings import Resources, Settings, Sheets, flag
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See `{self.prog} --help`.")
+
+
+def numbers(text: str) -> tuple[float, ...]:
+    return tuple(map(float, text.split(",")))
+
+
+class _Joined(argparse.Action):
+    """Lists may be written 1,2 or 1 2."""
+
+    def __call__(self, _: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        setattr(namespace, self.dest, sum(values, ()))
+
+
+def _add_fields(
+    parser: argparse.ArgumentParser, title: str, kind: Any, without: Collection[str] = ()
+) -> None:
+    group = parser.add_argument_group(title)
+    for option in (option for option in fields(kind) if option.name not in without):
+        value_type = (
+            typing.get_args(option.type)[0] if isinstance(option.type, types.UnionType) else option.type
+        )
+        details = {key: option.metadata[key] for key in ("choices", "required") if key in option.metadata}
+        if value_type is bool:
+            details["action"] = "store_true"
+        elif typing.get_origin(value_type) is tuple:
+            details |= {"type": numbers, "nargs": "+", "action": _Joined, "metavar": "X"}
+        else:
+            placeholder = {int: "N", float: "X"}.get(value_type, option.name.split("_")[-1].upper())
+            details |= {"type": value_type, "metavar": None if "choices" in details else placeholder}
+        shown = " ".join(map(str, option.default)) if isinstance(option.default, tuple) else option.default
+        text = option.metadata["help"] + (
+            f" (default: {shown})" if shown not in (None, "") and shown is not False else ""
+        )
+        group.add_argument(flag(option), dest=option.name, help=text.replace("%", "%%"), **details)
+
+
+def _add_output(parser: argparse.ArgumentParser, placeholder: str, text: str, required: bool = True) -> None:
+    parser.add_argument("--out", metavar=placeholder, required=required, help=text)
+    parser.add_argument("--overwrite", action="store_true", help="replace what an earlier command left there")
+
+
+def _add_input(parser: argparse.ArgumentParser, without: Collection[str] = ()) -> None:
+    from popstrata.formats import ReadOptions
+
+    parser.add_argument(
+        "genotypes",
+        metavar="INPUT",
+        nargs="+",
+        help="PLINK bed, VCF or BCF, STRUCTURE format, .npy or a store",
+    )
+    _add_fields(parser, "labels and groups", Sheets, without)
+    _add_fields(parser, "reading, where the file leaves doubt", ReadOptions)
+
+
+def _run(parser: argparse.ArgumentParser) -> None:
+    _add_output(parser, "DIR", "the run's folder")
+    _add_fields(parser, "model and chains", Settings)
+    _add_input(parser)
+    _add_fields(parser, "machine", Resources)
+
+
+def _resume(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="DIR", help="the run's folder")
+    parser.add_argument(
+        "--sweeps", metavar="N", type=int, help="extend to this many in all, with the same burn-in"
+    )
+    _add_fields(parser, "machine", Resources)
+
+
+def _import(parser: argparse.ArgumentParser) -> None:
+    _add_output(parser, "FILE.h5", "the store")
+    _add_input(parser, without=("populations", "populations_name"))
+    _add_fields(parser, "machine", Resources, without=("checkpoint_every", "threads"))
+
+
+def _simulate(parser: argparse.ArgumentParser) -> None:
+    from popstrata.simulation import Scenario
+
+    _add_output(parser, "DIR", "the folder for the PLINK files and the truth")
+    parser.add_argument(
+        "--seed", metavar="N", type=int, help="random seed (default: drawn, and recorded in truth.json)"
+    )
+    _add_fields(parser, "scenario", Scenario)
+
+
+def _demo(parser: argparse.ArgumentParser) -> None:
+    _add_output(parser, "DIR", "keep the study and the results here", required=False)
+    parser.add_argument("--seed", metavar="N", type=int, help="simulate another study")
+    _add_fields(parser, "machine", Resources, without=("checkpoint_every",))
+
+
+_COMMANDS: dict[str, tuple[str, str, Callable[[argparse.ArgumentParser], None]]] = {
+    "demo": ("simulate a small study, analyse it, and say how close it came", "", _demo),
+    "simulate": (
+        "write a simulated study as PLINK files, with its truth",
+        "--out study --individuals 600 --fst 0.01",
+        _simulate,
+    ),
+    "import": (
+        "write genotypes to a store that many runs can share",
+        "chr*.vcf.gz --pheno traits.csv --out cohort.h5",
+        _import,
+    ),
+    "run": (
+        "infer populations and their causal loci",
+        "cohort.bed -K 3 --pheno traits.csv --pheno-name asthma --out run1",
+        _run,
+    ),
+    "resume": ("continue or extend a run", "run1 --sweeps 40000", _resume),
+}
+
+
+def parse(words: list[str]) -> dict[str, Any]:
+    """The command and the options that were given. Defaults belong to the functions."""
+    parser = _Parser(prog="popstrata", description=popstrata.__doc__)
+    parser.add_argument(
+        "--version", action="version", version=popstrata.__version__ if "--version" in words else ""
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (summary, example, add_arguments) in _COMMANDS.items():
+        command = commands.add_parser(
+            name,
+            help=summary,
+            description=summary,
+            epilog=f"example: popstrata {name} {example}",
+            argument_default=argparse.SUPPRESS,
+            allow_abbrev=False,
+        )
+        if name in words:  # the others would load libraries for nothing
+            add_arguments(command)
+    return vars(parser.parse_args(words))

@@ -1,0 +1,95 @@
+"""How many threads and how much memory a run may use."""
+
+import contextlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from popstrata.driver.stream import Layout
+from popstrata.errors import InputError
+from popstrata.sampler.code_pool import pool_rows
+from popstrata.sampler.schedule import Schedule
+from popstrata.settings import Resources, Settings
+from popstrata.store import Store
+
+_MEGABYTE = 2**20
+_CODE_BYTES = 130 * _MEGABYTE  # libraries and kernels that are loaded later
+_SHARE_OF_FREE = 0.8
+_IMPORT_BYTES = (4 * _MEGABYTE, 64 * _MEGABYTE)
+
+
+def thread_count(resources: Resources) -> int:
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return resources.threads or allowed or 1
+
+
+def _used() -> int:
+    return int(psutil.Process().memory_info().rss)
+
+
+def _group_limits() -> list[int]:
+    """The limits that a container or a cluster's scheduler has set (Linux control groups, version 2)."""
+    limits = []
+    with contextlib.suppress(OSError):
+        group = Path(Path("/proc/self/cgroup").read_text().splitlines()[-1].partition("::/")[2])
+        for level in (group, *group.parents):
+            with contextlib.suppress(OSError, ValueError):
+                limits.append(int((Path("/sys/fs/cgroup") / level / "memory.max").read_text()))
+    return limits
+
+
+def _cap(resources: Resources) -> int:
+    return resources.memory_bytes or int(
+        _SHARE_OF_FREE * min([psutil.virtual_memory().available + _used(), *_group_limits()])
+    )
+
+
+def import_bytes(resources: Resources) -> int:
+    return int(np.clip((_cap(resources) - _used() - _CODE_BYTES) // 4, *_IMPORT_BYTES))
+
+
+@dataclass(frozen=True)
+class Budget:
+    threads: int
+    resident_chunks: int
+
+
+def plan(store: Store, layout: Layout, settings: Settings, resources: Resources, labelled: bool) -> Budget:
+    """Give up threads if need be, and spend what is left on keeping chunks in memory."""
+    n_individuals, n_loci, n_alleles = layout.n_individuals, store.n_loci, int(store.allele_start[-1])
+    groups, schedule = settings.chains * settings.K, Schedule(settings)
+    state = 8 * groups * n_alleles + settings.chains * (4 * n_alleles + 5 * n_loci) + 64 * n_loci
+    state += n_individuals * (64 * groups + 400 * (settings.K + 8))
+    # A run of no set length seldom reaches its cap.
+    draws = settings.chains * (schedule.limit - schedule.burn_in) // settings.thin
+    state += draws * (100 + 40 * settings.K + 500 * labelled) // (1 if settings.sweeps else 4)
+    if labelled and settings.method == "paper":
+        state += 8 * groups * n_loci
+    elif labelled:
+        state += (
+            2
+            * n_individuals
+            * pool_rows(
+                n_individuals, n_loci, 2 * settings.chains * settings.max_signals * settings.max_set_size
+            )
+        )
+    chunk_alleles = max(
+        store.allele_start[stop] - store.allele_start[start] for start, stop, _ in layout.spans
+    )
+    each_thread = int(
+        4 * layout.sizes.max() + 48 * groups * chunk_alleles + 8 * n_individuals * (groups + settings.K + 16)
+    )
+
+    needed, cap = _used() + _CODE_BYTES + state, _cap(resources)
+    if needed + each_thread > cap:
+        least = -(-(needed + each_thread) // (50 * _MEGABYTE)) * 50
+        remedy = f"Give --memory {least}M or more, or use fewer --chains."
+        raise InputError(
+            f"This run on {store.description} needs about {least}M of memory, and {cap / _MEGABYTE:.0f}M is allowed. {remedy}"
+        )
+    threads = min(thread_count(resources), (cap - needed) // each_thread)
+    spare = cap - needed - threads * each_thread
+    return Budget(threads, int(np.searchsorted(np.cumsum(layout.sizes), spare, side="right")))

@@ -1,0 +1,142 @@
+"""Brings a run's inputs into a store, checks that they can be analysed, and later that they are unchanged."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from popstrata.driver.manifest import Manifest
+from popstrata.errors import InputError
+from popstrata.files import file_digest
+from popstrata.formats import ReadOptions
+from popstrata.formats.arrays import labels_from_array
+from popstrata.formats.labels import describe_labels
+from popstrata.formats.sheets import read_groups, read_labels
+from popstrata.genotypes import CASE, CONTROL, UNLABELLED, Samples
+from popstrata.importing import input_files, is_store
+from popstrata.sampler.candidates import LARGEST_SCANNED_SET
+from popstrata.sampler.sets import SetSpace
+from popstrata.settings import Settings, Sheets
+from popstrata.store import Store
+from popstrata_kernels.arrays import I8
+
+MOST_SETS_A_SEARCH, MOST_SETS_A_RUN = 2e10, 2e13
+"""At tens of nanoseconds a set or more: about an hour, and about a month."""
+
+
+@dataclass(frozen=True)
+class Arrays:
+    """Inputs that were given in memory, and so cannot be read again."""
+
+    genotypes: Any = None
+    labels: Any = None
+    groups: Any = None
+
+
+def describe(arrays: Arrays, settings: Settings, read_options: ReadOptions, sheets: Sheets) -> Manifest:
+    files = [path.absolute() for path in input_files(arrays.genotypes)]
+    own_store = len(files) == 1 and is_store(files[0])
+    named = [Path(path) for path in (sheets.pheno, sheets.populations, read_options.mainparams) if path]
+    for path in named:
+        if not path.is_file():
+            raise InputError(f"There is no file {path}. Check the path.")
+    digests = {str(path.absolute()): file_digest(path) for path in files * (not own_store) + named}
+    sheets = replace(sheets, pheno=_absolute(sheets.pheno), populations=_absolute(sheets.populations))
+    read_options = replace(read_options, mainparams=_absolute(read_options.mainparams))
+    in_memory = not files or arrays.labels is not None or arrays.groups is not None
+    return Manifest(
+        settings,
+        read_options,
+        sheets,
+        list(map(str, files)),
+        digests,
+        str(files[0]) if own_store else None,
+        in_memory,
+    )
+
+
+def _absolute(path: str | None) -> str | None:
+    return path and str(Path(path).absolute())
+
+
+def label_reader(sheets: Sheets, given: Any = None) -> Callable[[Samples], I8] | None:
+    """What replaces the genotype file's own labels, if anything does."""
+    if given is not None and (sheets.pheno or sheets.no_labels):
+        raise InputError("labels= was given together with pheno= or no_labels=. Give only one of them.")
+    if sheets.no_labels:
+        return lambda samples: np.full(len(samples), UNLABELLED, np.int8)
+    if given is not None:
+        return lambda samples: labels_from_array(given, len(samples))
+    if pheno := sheets.pheno:
+        return lambda samples: read_labels(Path(pheno), sheets.pheno_name, samples)
+    return None
+
+
+def groups_of(samples: Samples, sheets: Sheets, given: Any) -> list[str]:
+    if given is None:
+        return (
+            read_groups(Path(sheets.populations), sheets.populations_name, samples)
+            if sheets.populations
+            else samples.groups
+        )
+    if len(given) != len(samples):
+        raise InputError(
+            f"populations= has {len(given)} values for {len(samples)} individuals. Give one for each."
+        )
+    return ["" if value is None or value != value else str(value) for value in given]
+
+
+def check_samples(samples: Samples, manifest: Manifest) -> None:
+    settings, source = manifest.settings, manifest.inputs[0] if manifest.inputs else "the genotype array"
+    if len(samples) < settings.K:
+        raise InputError(
+            f"-K is {settings.K}, but {source} has only {len(samples)} individuals. Give a smaller -K."
+        )
+    if (samples.labels == CASE).any() != (samples.labels == CONTROL).any():
+        fams = [path for path in manifest.inputs if path.lower().endswith(".fam")]
+        place = manifest.sheets.pheno or (f"column 6 of {fams[0]}" if fams else source)
+        only = "cases" if (samples.labels == CASE).any() else "controls"
+        raise InputError(
+            f"The labels for these samples in {place} are only {only} ({describe_labels(samples.labels)}). "
+            "Give labels with both cases and controls with --pheno, or use --no-labels to only cluster."
+        )
+    n_groups = len(set(samples.groups) - {""})
+    if settings.start == "populations" and not 0 < n_groups <= settings.K:
+        remedy = (
+            f"Give -K {n_groups} or more, or merge groups." if n_groups else "Name them with --populations."
+        )
+        raise InputError(
+            f"--start populations needs at most K = {settings.K} known groups, and {manifest.sheets.populations or source} has {n_groups}. {remedy}"
+        )
+
+
+def check_search(store: Store, space: SetSpace, settings: Settings) -> None:
+    paper = settings.method == "paper"
+    searches = settings.K * settings.chains * (settings.sweeps or 1) if paper and settings.K > 1 else 1
+    n_sets = np.cumsum(space.counts[: None if paper else LARGEST_SCANNED_SET + 1])
+    feasible = (n_sets <= MOST_SETS_A_SEARCH) & (n_sets * searches <= MOST_SETS_A_RUN)
+    if not feasible.all():
+        raise InputError(
+            f"With --max-set-size {settings.max_set_size} and --window {settings.window}, {store.description} has "
+            f"{n_sets[-1]:.1e} sets, and searching them {searches:,} time{'s' * (searches > 1)} would never finish. "
+            f"Give --max-set-size {max(feasible.sum() - 1, 0)}, or a smaller --window{' or --sweeps' * (searches > 1)}."
+        )
+
+
+def check_sources_unchanged(manifest: Manifest) -> None:
+    """A source that is gone does no harm once it has been imported."""
+    for name, digest in manifest.files.items():
+        if Path(name).exists() and file_digest(Path(name)) != digest:
+            other = ", or move it aside to go on with the data as they were" if manifest.digests else ""
+            raise InputError(
+                f"{name} has changed since the run began. Restore it{other}, or start a new run."
+            )
+
+
+def check_store_unchanged(store: Store, manifest: Manifest) -> None:
+    if changed := store.changed_parts(manifest.digests):
+        raise InputError(
+            f"The {' and '.join(changed)} in {store.path} have changed since the run began. Restore it, or start a new run."
+        )

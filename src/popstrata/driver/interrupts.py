@@ -1,0 +1,31 @@
+"""SIGINT and SIGTERM wait for the end of a sweep, so that the checkpoint is of a whole state."""
+
+import signal
+import threading
+from typing import Any, Self
+
+from popstrata.errors import Interrupted
+
+
+class Interrupts:
+    def __init__(self) -> None:
+        self.received = 0
+        """The signal's number, once one has come."""
+        self._before: dict[int, Any] = {}
+
+    def _note(self, number: int, _: object) -> None:
+        # Only a person presses Ctrl-C twice. Schedulers repeat SIGTERM without meaning anything by it.
+        if self.received and number == signal.SIGINT:
+            raise Interrupted("Stopped at once. The last checkpoint, if there is one, is sound.", number)
+        self.received = number
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread():
+            self._before = {
+                number: signal.signal(number, self._note) for number in (signal.SIGINT, signal.SIGTERM)
+            }
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._before.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)

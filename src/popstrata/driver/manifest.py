@@ -1,0 +1,54 @@
+"""run.json: what a run was asked to do, and a fingerprint of its data."""
+
+import json
+import uuid
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Self
+
+from popstrata.errors import InputError
+from popstrata.files import written_whole
+from popstrata.formats import ReadOptions
+from popstrata.settings import Settings, Sheets
+
+NAME = "run.json"
+VERSION = 1
+
+
+@dataclass
+class Manifest:
+    settings: Settings
+    read_options: ReadOptions
+    sheets: Sheets
+    inputs: list[str]  # absolute paths; none for arrays
+    files: dict[str, str]  # each source file's SHA-256
+    store: str | None  # the user's own store, if that is the input
+    given_in_memory: bool
+    run_id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    resumed_at: list[int] = field(default_factory=list)
+    # These are filled in once the data have been imported.
+    digests: dict[str, str] = field(default_factory=dict)
+    labels: list[int] = field(default_factory=list)
+    groups: list[str] = field(default_factory=list)
+
+    def save(self, folder: Path) -> None:
+        with written_whole(folder / NAME) as partial:
+            partial.write_text(json.dumps({"version": VERSION} | asdict(self)) + "\n")
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        path = folder / NAME
+        if not path.is_file():
+            raise InputError(
+                f"{folder} holds no run to resume: it has no {NAME}. Start one with `popstrata run`."
+            )
+        try:
+            saved = json.loads(path.read_bytes())
+            if saved.pop("version") > VERSION:
+                raise InputError(f"{path} is from a newer popstrata. Upgrade popstrata to resume it.")
+            parts = {"settings": Settings, "read_options": ReadOptions, "sheets": Sheets}
+            return cls(**saved | {name: kind(**saved[name]) for name, kind in parts.items()})
+        except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, AttributeError) as error:
+            raise InputError(
+                f"{path} is damaged ({error}). Restore it from a copy, or start again with --overwrite."
+            ) from error

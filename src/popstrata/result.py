@@ -1,0 +1,107 @@
+"""A finished run, as Python sees it."""
+
+import json
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from popstrata.errors import InputError
+from popstrata.formats.result_tables import parse_table
+from popstrata.formats.traces import parse_traces
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+VERSION = 1
+SUMMARY, TRACES = "summary.json", "traces.nc"
+TABLES = ("membership", "sets", "risks", "association", "frequencies", "ancestry_loci", "groups")
+
+
+def mode_folder(folder: Path, rank: int) -> Path:
+    """The best mode's tables are in the run's folder, and the others' in mode2, mode3 ..."""
+    return folder / f"mode{rank + 1}" if rank else folder
+
+
+class Tables:
+    """The tables of one mode. They are read at once and parsed when first used."""
+
+    def __init__(self, folder: Path, names: list[str]) -> None:
+        self._content = {name: (folder / f"{name}.tsv").read_bytes() for name in names}
+        self._parsed: dict[str, pd.DataFrame] = {}
+
+    def _table(self, name: str) -> "pd.DataFrame":
+        if name not in self._content:
+            raise AttributeError(f"This run has no {name} table. It has: {', '.join(self._content)}.")
+        if name not in self._parsed:
+            self._parsed[name] = parse_table(self._content[name])
+        return self._parsed[name]
+
+    @property
+    def membership(self) -> "pd.DataFrame":
+        """Each sample's probability of belonging to each population."""
+        return self._table("membership")
+
+    @property
+    def sets(self) -> "pd.DataFrame":
+        """The signals, by falling evidence."""
+        return self._table("sets")
+
+    @property
+    def risks(self) -> "pd.DataFrame":
+        """Each signal's risk table."""
+        return self._table("risks")
+
+    @property
+    def association(self) -> "pd.DataFrame":
+        """One row a locus. Only labelled runs have it."""
+        return self._table("association")
+
+    @property
+    def frequencies(self) -> "pd.DataFrame":
+        """Each allele's posterior mean frequency in each population."""
+        return self._table("frequencies")
+
+    @property
+    def ancestry_loci(self) -> "pd.DataFrame":
+        """Each locus's probability of differing between populations. Only the default method has it."""
+        return self._table("ancestry_loci")
+
+    @property
+    def groups(self) -> "pd.DataFrame":
+        """Mean membership in each known sampling group, where there are any."""
+        return self._table("groups")
+
+
+class Result(Tables):
+    """The best mode's tables, with the run's summary and traces. Later changes to the folder do not affect it."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder: Path | None = folder
+        try:
+            self.summary: dict[str, Any] = json.loads((folder / SUMMARY).read_bytes())
+            if self.summary["version"] > VERSION:
+                raise InputError(
+                    f"{folder} holds results from a newer popstrata. Upgrade popstrata to read them."
+                )
+            names = self.summary["tables"]
+            super().__init__(folder, names)
+            others = range(1, len(self.summary["modes"]))
+            self.modes: list[Tables] = [self, *(Tables(mode_folder(folder, rank), names) for rank in others)]
+            self._traces = (folder / TRACES).read_bytes()
+        except (OSError, KeyError, TypeError, json.JSONDecodeError) as error:
+            raise InputError(
+                f"{folder} holds no whole results ({error}). If it is a run's folder, `popstrata resume {folder}` writes them."
+            ) from error
+
+    @cached_property
+    def traces(self) -> "pd.DataFrame":
+        """One row for each kept sweep of each chain."""
+        return parse_traces(self._traces)
+
+    def __repr__(self) -> str:
+        summary = self.summary
+        state = "converged" if summary["converged"] else "not converged"
+        return (
+            f"<popstrata result: K = {summary['K']}, {summary['individuals']} individuals, {summary['loci']} loci, "
+            f"{len(summary['signals'])} signals, {state} after {summary['sweeps']} sweeps>"
+        )

@@ -1,0 +1,1 @@
+"""From draws to findings. Arrays in, arrays out; no files."""

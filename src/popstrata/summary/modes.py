@@ -1,0 +1,72 @@
+"""Gives all chains the same population numbers, and groups those that agree into modes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from popstrata.sampler.chains import best_match
+from popstrata.sampler.draws import Draws
+from popstrata.settings import Settings
+from popstrata_kernels.arrays import F64, I64, Array
+
+BY_POPULATION = ("share", "baseline")
+"""The traces whose last axis is the population."""
+
+# Chains are in different modes if they differ this much on average, or firmly for this share of individuals.
+_MOST_MEAN_DISTANCE, _FIRM_DISTANCE, _MOST_FIRM_SHARE = 0.2, 0.8, 0.02
+
+
+@dataclass(frozen=True)
+class Mode:
+    chains: list[int]
+    membership: F64  # [population, individual]
+    log_likelihood: float
+
+
+@dataclass(frozen=True)
+class Alignment:
+    modes: list[Mode]  # best first
+    orders: I64  # [chain, population] the chain's own number for each population
+
+    def renumber(self, name: str, trace: Array) -> Array:
+        return np.take_along_axis(trace, self.orders[None], axis=2) if name in BY_POPULATION else trace
+
+
+def pool(values: Array, orders: I64, chains: list[int]) -> F64:
+    """The mean over some chains of values[chain, population, ...], renumbered."""
+    result: F64 = np.mean([values[chain, orders[chain]] for chain in chains], axis=0)
+    return result
+
+
+def _agree(left: F64, right: F64) -> bool:
+    distance = np.abs(left - right).sum(axis=0) / 2
+    return bool(
+        distance.mean() <= _MOST_MEAN_DISTANCE and np.mean(distance > _FIRM_DISTANCE) <= _MOST_FIRM_SHARE
+    )
+
+
+def align(draws: Draws, settings: Settings) -> Alignment:
+    """Populations are numbered by falling size, unless the start or the prior has numbered them."""
+    fit = (draws.traces["log_likelihood"] + draws.traces["label_log_likelihood"]).mean(axis=0)
+    membership, ranking = draws.membership, np.argsort(-fit, kind="stable").tolist()
+    orders = np.tile(np.arange(settings.K), (settings.chains, 1))
+    if settings.exchangeable and settings.start != "populations":
+        orders[ranking[0]] = np.argsort(-membership[ranking[0]].sum(axis=1), kind="stable")
+
+    def mean(chains: list[int]) -> F64:
+        return pool(membership, orders, chains)
+
+    def match(chain: int, reference: F64) -> F64:
+        if settings.exchangeable:
+            orders[chain] = best_match(membership[chain] @ reference.T)
+        return mean([chain])
+
+    groups = [ranking[:1]]
+    for chain in ranking[1:]:
+        home = next((group for group in groups if _agree(match(chain, mean(group)), mean(group))), None)
+        if home is None:
+            match(chain, mean(groups[0]))
+            groups.append([chain])
+        else:
+            home.append(chain)
+    return Alignment([Mode(sorted(group), mean(group), float(fit[group].mean())) for group in groups], orders)
