@@ -92,7 +92,7 @@ def _update_slot(
         log_ratio -= log_density(design, prior, effects) - log_density(design, law, effects)
 
     proposed, new_design = without, design
-    if new[SIZE] and log_ratio > -np.inf:
+    if new[SIZE]:
         if old[SIZE]:
             new_design = make_design(proposals.codes, proposals.row_of, new, labels)
         if new_design.n_effects:
@@ -215,7 +215,7 @@ def update_disease(
         fit.scale[:] = 0
         current = log_likelihood(fit)
         for slot in range(signals.shape[0]):
-            if signals[slot, SIZE] or proposals.signals[chain, slot, SIZE]:
+            if proposals.log_ratios[chain, slot] > -np.inf:
                 current = _update_slot(stream, labels, fit, disease, proposals, chain, slot, current)
         baselines, level = disease.baselines[chain], np.int64(disease.spread[chain])
         disease.spread[chain] = _update_baselines(

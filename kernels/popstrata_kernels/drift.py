@@ -118,12 +118,12 @@ def _rough_odds(
 
 @inlined
 def _birth_chance(odds: np.float32) -> np.float32:
-    return min(max(np.float32(2) * odds, _RAREST_BIRTH), np.float32(1))
+    return min(max(odds, _RAREST_BIRTH), np.float32(1))
 
 
 @inlined
 def _death_chance(odds: np.float32) -> np.float32:
-    return min(max(np.float32(2) / odds, _RAREST_DEATH), np.float32(1))
+    return min(max(np.float32(1) / odds, _RAREST_DEATH), np.float32(1))
 
 
 @subroutine

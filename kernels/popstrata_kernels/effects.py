@@ -170,10 +170,11 @@ def _gather(design: Design, fit: Fit, gradient: F64, information: F64) -> None:
 
 @allocating
 def fit_effects(design: Design, signal: I32, prior: Normal, fit: Fit) -> Normal:
-    """A Laplace approximation by Fisher scoring. It starts from zero, so it does not depend on the effects."""
+    """A Laplace approximation by Fisher scoring. It starts from the prior, never from the effects."""
     rows = np.zeros((5, MAX_CELLS + 1))
     mean, variance, target, gradient, information = rows[0], rows[1], rows[2], rows[3], rows[4]
     set_scope(fit, np.int64(signal[SCOPE]), 1.0)
+    mean[0] = prior.mean[0]
     for _ in range(_MOST_NEWTON_STEPS):
         spread(design, mean, fit.effect)
         differentiate(fit)
@@ -187,7 +188,7 @@ def fit_effects(design: Design, signal: I32, prior: Normal, fit: Fit) -> Normal:
             step = abs(target[i] - mean[i])
             longest = max(longest, step)
             # The next step would be of the order of this one's square.
-            settled &= step * step < 0.5 * math.sqrt(variance[i])
+            settled &= step * step < math.sqrt(variance[i])
         for i in range(design.n_effects):
             mean[i] += (target[i] - mean[i]) * _LONGEST_NEWTON_STEP / longest
         if settled:

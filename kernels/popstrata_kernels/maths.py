@@ -55,7 +55,7 @@ def log(x: Any) -> Any:
     return implementation
 
 
-_EXP_SERIES = tuple(1 / math.factorial(i) for i in range(8))
+_EXP_SERIES = tuple(1 / math.factorial(i) for i in range(7))
 _SINE_SERIES = tuple((-1) ** i / math.factorial(2 * i + 1) for i in range(7))
 _STIRLING_SERIES = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188)
 

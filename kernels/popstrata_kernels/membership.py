@@ -3,6 +3,8 @@
 Only log-odds against each chain's first population are summed: lane chain · (K - 1) + k - 1 is population k.
 """
 
+import math
+
 import numpy as np
 
 from popstrata_kernels import maths
@@ -11,7 +13,7 @@ from popstrata_kernels.bits import count_common, index, pack_flags
 from popstrata_kernels.counts import Chunk
 from popstrata_kernels.jit import kernel
 from popstrata_kernels.product import add_product, on_grid
-from popstrata_kernels.random import MEMBERSHIP_SITE, SIZES_SITE, log_dirichlets, open_stream, uniforms
+from popstrata_kernels.random import MEMBERSHIP_SITE, SIZES_SITE, log_dirichlets, open_stream, uniform, uniforms
 
 # Beyond this, float32 could no longer tell the other populations apart.
 _LARGEST_LOG_ODDS = np.float32(1e4)
@@ -157,15 +159,29 @@ def overlap_with_past(probabilities: F32, past: F64, overlap: F64) -> bool:
 
 
 @kernel
-def draw_sizes(keys: U64, sweep: int, pseudocount: float, masks: U64, log_sizes: F32) -> None:
-    """Draw log_sizes[chain, population], the populations' shares, from their Dirichlet posterior."""
+def draw_sizes(keys: U64, sweep: int, prior: F64, masks: U64, log_sizes: F32) -> None:
+    """Draw log_sizes[chain, population], the populations' shares.
+
+    Their prior is a mixture of symmetric Dirichlets. Each row of `prior` is a pseudocount and its weight.
+    """
     n_chains, n_populations, _ = masks.shape
     shapes, owner = np.empty((1, n_populations), np.float32), np.zeros(n_populations, np.int32)
     for chain in range(n_chains):
+        stream, everyone = open_stream(keys[chain], sweep, np.int64(SIZES_SITE)), 0.0
         for k in range(n_populations):
-            shapes[0, k] = pseudocount + count_common(masks[chain, k], masks[chain, k])
-        drawn = log_dirichlets(
-            open_stream(keys[chain], sweep, np.int64(SIZES_SITE)), shapes, owner, np.int64(1)
-        )
+            shapes[0, k] = count_common(masks[chain, k], masks[chain, k])
+            everyone += shapes[0, k]
+        best, chosen = -np.inf, 0.0
+        for i in range(prior.shape[0]):
+            pseudocount, total = prior[i, 0], n_populations * prior[i, 0]
+            # The largest log weight, once Gumbel noise is added, is a draw.
+            score = math.log(prior[i, 1] / -math.log(uniform(stream))) + math.lgamma(total) - math.lgamma(total + everyone)
+            for k in range(n_populations):
+                score += math.lgamma(pseudocount + shapes[0, k]) - math.lgamma(pseudocount)
+            if score > best:
+                best, chosen = score, pseudocount
+        for k in range(n_populations):
+            shapes[0, k] += chosen
+        drawn = log_dirichlets(stream, shapes, owner, np.int64(1))
         for k in range(n_populations):
             log_sizes[chain, k] = drawn[0, k]

@@ -26,8 +26,9 @@ from popstrata_kernels.counts import count_alleles
 from popstrata_kernels.frequencies import Visit
 from popstrata_kernels.product import lane_layout
 
-SIZE_PSEUDOCOUNT = 4.0
-"""The Dirichlet prior on population sizes. It keeps a weak cluster from dwindling before it has formed."""
+SIZE_PRIOR = np.array([(1.5, 0.1), (15.0, 0.15), (150.0, 0.75)])
+"""Dirichlet pseudocounts for the populations' sizes, and their weights. Sizes stay near equal unless the data
+say otherwise: where genotypes say little, one cluster would otherwise swallow the rest."""
 
 
 def best_match(overlap: Array) -> I64:
@@ -109,7 +110,7 @@ class Chains:
         keep = schedule.keeps
         self._read_genotypes(sweep, keep)
         if self._settings.method == "bayes" and sweep >= schedule.forming_until:
-            membership.draw_sizes(ancestry.keys, sweep, SIZE_PSEUDOCOUNT, ancestry.masks, ancestry.log_sizes)
+            membership.draw_sizes(ancestry.keys, sweep, SIZE_PRIOR, ancestry.masks, ancestry.log_sizes)
         self._data.split(len(ancestry.keys), self._weigh, seconds_each=4e-9 * ancestry.weights[0].size)
         self.disease.update(sweep)
         self._data.split(len(ancestry.keys), self._draw, seconds_each=3e-9 * ancestry.weights[0].size)

@@ -15,7 +15,7 @@ DRIFT_PRIOR = drift.DriftPrior(
     share_a=1.0, share_b=1.0, log_concentration_mean=math.log(30), log_concentration_sd=1.5
 )
 _FIRST_SHARE, _FIRST_CONCENTRATION = 0.1, 50.0
-_FEWEST_SNPS_TO_FIT, _MOST_PSEUDOCOUNTS = 20, 50
+_FEWEST_SNPS_TO_FIT = 20
 
 
 def spectrum_pseudocounts(data: Genotypes) -> F32:
@@ -36,7 +36,8 @@ def spectrum_pseudocounts(data: Genotypes) -> F32:
     pseudocounts, second = np.ones(data.n_alleles, np.float32), np.flatnonzero(~np.isnan(minor))
     if len(second) >= _FEWEST_SNPS_TO_FIT:
         mean, variance = minor[second].mean(dtype=np.float64), minor[second].var(dtype=np.float64)
-        total = np.clip(mean * (1 - mean) / max(variance, 1e-9) - 1, 1, _MOST_PSEUDOCOUNTS)
+        # No prior may expect fewer very rare alleles than there are, so the minor pseudocount is at most 1.
+        total = np.clip(mean * (1 - mean) / max(variance, 1e-9) - 1, 1, 1 / mean)
         pseudocounts[second - 1], pseudocounts[second] = total * (1 - mean), total * mean
     return pseudocounts
 
