@@ -86,6 +86,12 @@ def test_a_popmap(tmp_path, caplog):
     assert "no row for 1 individual: Zoë" in caplog.text
 
 
+def test_spellings_of_one_population(tmp_path, caplog):
+    path = sheet(tmp_path, "006 É−1\nNA E\u0301−1\nZoe\u0308 é−1\n")
+    assert read_groups(path, None, SAMPLES) == ["É−1", "É−1", "é−1", ""]
+    assert "É−1 and é−1" in caplog.text
+
+
 @settings(derandomize=True, deadline=None, max_examples=300)
 @given(
     st.lists(st.sampled_from([*',;\t "#\n\n012', "006", "d", "id", "FID", "y"]), max_size=25), st.booleans()

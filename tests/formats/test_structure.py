@@ -91,6 +91,16 @@ def test_some_populations_may_be_empty(tmp_path):
     assert imported(tmp_path, content).samples.groups == ["", *GROUPS[1:]]
 
 
+def test_a_title_needs_no_names_below_it(tmp_path):
+    assert imported(tmp_path, text(simulated(LENGTHS), "{id}\t", "My cats\n\n")).shape == (N, L)
+
+
+def test_a_slip_in_one_row_does_not_make_the_populations_a_locus(tmp_path):
+    content = text(simulated(LENGTHS), "{id}\t{group}\t").replace("ind0\t1", "ind0\t2", 1)
+    with pytest.raises(InputError, match="--leading-columns"):
+        imported(tmp_path, content)
+
+
 def test_distances_of_minus_one_part_chromosomes(tmp_path):
     header = SPACED + ("-1 " + "0.5 " * 11) * 2 + "\n"
     result = imported(tmp_path, text(simulated(SNP), "{id}\t", header))
@@ -104,6 +114,7 @@ HALF_MISSING = np.where(np.random.default_rng(1).random((N, L, 2)) < 0.03, -9, s
     ("codes", "leading", "arguments", "options"),
     [
         (simulated(SNP), "{id}\t1\t", {}, {"leading_columns": 2}),
+        (simulated(SNP), "{id} 1 1 ", ONE_ROW, {"leading_columns": 3}),
         (HALF_MISSING, "{id}\t", {"missing": 0}, {"missing_code": 0}),
         (simulated(LENGTHS, ploidy=1), "{id}\t{group}\t", {}, {"ploidy": 1}),
         (simulated(SNP), "", {}, {"id_column": 0, "rows_per_individual": 2}),

@@ -1,6 +1,7 @@
 """Labels and populations from sheets, matched to the samples by ID."""
 
 import logging
+import unicodedata
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,6 +62,12 @@ def read_groups(path: Path, column: str | None, samples: Samples) -> list[str]:
         raise InputError(
             f"{sheet.name} is empty for every individual. Choose another with --populations-name."
         )
+    spellings = defaultdict(list)
+    for group in dict.fromkeys(groups):
+        spellings[unicodedata.normalize("NFKC", group).casefold().rstrip(".")].append(group)
+    for alike in spellings.values():
+        if len(alike) > 1:
+            log.warning("%s has %s, which count as different populations", sheet.name, " and ".join(alike))
     found, unknown = counted(len(set(groups) - {""}), "population"), counted(groups.count(""), "individual")
     log.info("%s gives %s, and none for %s", sheet.name, found, unknown)
     return groups

@@ -106,7 +106,7 @@ def _source(seen: Survey, layout: Layout, widths: Sequence[int] | None, basis: s
         name = f"Column {layout.phenotype_column} of {path}"
         labels, problem = own_labels(cells, name, lambda i: f"line {firsts[i].line}")
     groups = [
-        "" if (allele_code(cell) or 0) < 0 and cell != "NA" else cell
+        "" if (allele_code(cell) or 0) < 0 and cell != "NA" else cell.removesuffix(".0")
         for cell in column(layout.population_column)
     ]
     samples = plain_samples(column(layout.id_column) or numbered("sample", 0, n), groups, labels)

@@ -15,13 +15,13 @@ MAX_LEADING = 8
 SHORTEST_FRAGMENT = 40
 """Where no allele is below this, alleles are the lengths of microsatellites."""
 NO_NUMBER = -(10**9)
-_ALLELE = re.compile(r"-?[0-9]{1,9}(\.0)?")
+_ALLELE = re.compile(r"[-−]?[0-9]{1,9}(\.0)?")
 
 
 def allele_code(cell: str) -> int | None:
     """The number in a cell, NO_NUMBER for a word such as NA, and None for other text."""
     if _ALLELE.fullmatch(cell):
-        return int(cell.removesuffix(".0"))
+        return int(cell.removesuffix(".0").replace("−", "-"))
     return NO_NUMBER if cell.casefold() in MISSING_WORDS else None
 
 
@@ -39,10 +39,10 @@ def foreign(codes: I64, first_locus: int) -> Bool:
     return np.zeros(before.shape[1], np.bool_)
 
 
-def in_blocks(column: I64) -> bool:
+def in_blocks(column: I64, length: int = 5) -> bool:
     """Whether each of several values comes in one long run, as populations do and alleles seldom do."""
     counts = np.unique(column, return_counts=True)[1]
-    return bool(len(counts) == 1 + np.count_nonzero(np.diff(column)) > 1 and np.sort(counts)[-2] >= 5)
+    return bool(len(counts) == 1 + np.count_nonzero(np.diff(column)) > 1 and np.sort(counts)[-2] >= length)
 
 
 def leading_in_rows(codes: I64, rows: int, least: int) -> tuple[int, int]:
@@ -53,6 +53,10 @@ def leading_in_rows(codes: I64, rows: int, least: int) -> tuple[int, int]:
     copies = codes.reshape(-1, rows, codes.shape[1])
     mixed = (copies != copies[:, :1]).any(axis=(0, 1))
     most = least + int(mixed[least:].argmax()) if mixed[least:].any() else codes.shape[1] - 1
+    # A slip in one row makes a leading column look like a locus with a heterozygote.
+    unlike = np.flatnonzero(foreign(codes, min(MAX_LEADING, codes.shape[1] // 2)))
+    if (unlike >= most).any():
+        return most, int(unlike[-1]) + 1
     if most <= least or most > MAX_LEADING:
         return least, most
     # How many individuals lack the commonest value: with a dozen, a locus would have heterozygotes.
@@ -80,7 +84,10 @@ def leading_in_one_row(codes: I64, ploidy: int, least: int) -> tuple[int, int]:
         alike = ploidy > 1 and (group == group[:, :1]).all()
         signs = [odd[least + j] or (in_blocks(column) and not alike) for j, column in enumerate(group.T)]
         if not any(signs):
-            break
+            # Weaker signs: short runs, or a locus with one allele where hardly any other has.
+            runs = not alike and any(in_blocks(column, 2) for column in group.T)
+            constant = np.ptp(group) == 0 and (np.ptp(codes[:, least + ploidy :], axis=0) == 0).mean() < 0.2
+            return least, least + ploidy * bool(runs or constant)
         if not all(sign or np.ptp(column) == 0 for sign, column in zip(signs, group.T, strict=True)):
             return least, least + ploidy
         least += ploidy

@@ -29,15 +29,24 @@ def count_header_rows(survey: Survey) -> int:
     return len(top)
 
 
-def read_header(survey: Survey, header: list[Row]) -> tuple[int, list[str] | None, list[str] | None]:
+def read_header(
+    survey: Survey, header: list[Row], width: int
+) -> tuple[int, list[str] | None, list[str] | None]:
     """How many leading columns have a title, the locus names and the map distances.
 
-    Text above the names is the file's title.
+    The names are the last row of text that suits rows of this width. Other text is a title.
     """
-    at = max((i for i, row in enumerate(header) if not _is_numbers(row)), default=-1)
-    if header and at < len(header) - 1 and _is_names(header[at + 1]):
-        at += at < 0 or header[at].width != header[at + 1].width
-    numbers = header[at + 1 :]
+    words = [i for i, row in enumerate(header) if not _is_numbers(row)]
+    at = max(words, key=lambda i: (width / 4 <= header[i].width <= width, i), default=-1)
+    below = header[at + 1 : at + 2]
+    if (
+        below
+        and _is_numbers(below[0])
+        and _is_names(below[0])
+        and (at < 0 or header[at].width != below[0].width)
+    ):
+        at += 1  # the loci are named by numbers
+    numbers = list(filter(_is_numbers, header[at + 1 :]))
     distances = None
     if numbers and any(allele_code(cell) in (None, -1) for cell in numbers[-1].cells):
         distances = numbers.pop().cells
@@ -47,7 +56,7 @@ def read_header(survey: Survey, header: list[Row]) -> tuple[int, list[str] | Non
             survey.path,
             row.line,
         )
-    if at < 0:
+    if at < 0 or header[at].width < min(width / 4, max(4, width / 20)):
         return 0, None, distances
     titled = len(list(takewhile(_COLUMN_TITLE.fullmatch, header[at].cells)))
     return titled, header[at].cells[titled:] or None, distances

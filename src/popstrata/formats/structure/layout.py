@@ -37,9 +37,10 @@ class Layout:
 def find_layout(survey: Survey, given: ReadOptions) -> Layout:
     header_rows = count_header_rows(survey) if given.header_rows is None else given.header_rows
     rows = _even_rows(survey, survey.rows[header_rows:])
-    titled, names, distances = read_header(survey, survey.rows[:header_rows])
+    titled, names, distances = read_header(survey, survey.rows[:header_rows], rows[0].width)
     width = rows[0].width
-    parsed = {cell: allele_code(cell) for row in rows for cell in row.cells[:HEAD_COLUMNS]}
+    cells = set().union(*(row.cells[:HEAD_COLUMNS] for row in rows))
+    parsed = {cell: allele_code(cell) for cell in cells}
     head = np.array([[parsed[cell] for cell in row.cells[:HEAD_COLUMNS]] for row in rows], np.float64)
     text, codes = np.isnan(head).mean(axis=0) > 0.5, np.fmax(head, -1).astype(np.int64)
     if text[-1] and given.leading_columns is None:
@@ -155,7 +156,8 @@ def _check_individuals(survey: Survey, rows: list[Row], per_individual: int, id_
 def _names_misfit(survey: Survey, names: list[str], width: int) -> InputError:
     return InputError(
         f"{survey.path}: the {counted(len(names), 'locus name')} in the header ({names[0][:40]} ...) "
-        f"do not fit rows of {counted(width, 'column')}. Name each locus once, and begin a title with #."
+        f"do not fit rows of {counted(width, 'column')}. Name each locus once, give an individual the same "
+        "leading columns in each of its rows, and begin a title with #."
     )
 
 

@@ -13,7 +13,7 @@ from popstrata.formats.text import read_lines
 HEAD_COLUMNS = 80
 MAX_HEADER_ROWS = 6
 _TWO_NUMBERS = re.compile(r"(?:^|\t) *-?\d+ +-?\d")
-_GAP = re.compile(r"([^\t]+(?:\t[^\t]+){0,5})\t(\t+)")
+_GAP = re.compile(r"([^\t]{1,200}+(?:\t[^\t]{1,200}+){0,5})\t(\t+)")
 
 
 class Row(NamedTuple):
