@@ -6,7 +6,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from popstrata_kernels.arrays import U32, U64, Array
+from popstrata_kernels.arrays import I64, U32, U64, Array
 from popstrata_kernels.jit import inlined, intrinsic, kernel, subroutine
 
 
@@ -96,15 +96,15 @@ def _transpose_squares(block: U32) -> None:
 
 
 @kernel
-def by_individual(bits: U64, spare_rows: int) -> U32:
-    """Turn bits[plane, word] into [plane // 32, individual], in which bit i is plane 32 · row + i."""
+def by_individual(bits: U64, planes: I64, spare_rows: int) -> U32:
+    """Turn bits[plane, word] into [row, individual], in which bit i is of planes[32 · row + i]."""
     halves = bits.view(np.uint32)
-    n_planes, n_halves = halves.shape
+    n_planes, n_halves = planes.size, halves.shape[1]
     result = np.zeros(((n_planes + 31) // 32 + spare_rows, 32 * n_halves), np.uint32)
     block = np.empty((32, n_halves), np.uint32)
     for row in range((n_planes + 31) // 32):
         for i in range(32):
-            plane = index(min(32 * row + i, n_planes - 1))
+            plane = index(planes[min(32 * row + i, n_planes - 1)])
             keep = np.uint32(0xFFFFFFFF if 32 * row + i < n_planes else 0)
             for half in range(n_halves):
                 block[i, half] = halves[plane, half] & keep

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from popstrata_kernels.arrays import I32, I64, U32, U64
-from popstrata_kernels.bits import by_individual, count_common, index
-from popstrata_kernels.jit import kernel, subroutine
+from popstrata_kernels.bits import by_individual, count_common, index, list_common
+from popstrata_kernels.jit import allocating, kernel, subroutine
 from popstrata_kernels.planes import Planes
 
 
@@ -14,7 +14,9 @@ class Chunk(NamedTuple):
     """Planes indexed for sweeps. Allele slots run over all loci; one spare slot at the end is "no allele"."""
 
     bits: U64  # [plane, word]
-    rows: U32  # [plane // 32, individual]
+    rows: U32  # [place // 32, individual] the planes with many carriers
+    entries: U32  # [entry, 2] the place and the individual of each bit of the other planes
+    place: I32  # [plane] those in `rows` come first
     slot: I32  # [plane] the allele that the plane adds copies to
     major: I32  # [plane] the implied allele that it takes them from
     copies: I32  # [plane]
@@ -22,6 +24,28 @@ class Chunk(NamedTuple):
     locus: I32  # [allele]
     implied: I32  # [allele] the ploidy for a locus's first allele, else 0
     allele_start: I64  # [locus + 1]
+
+
+@allocating
+def _arrange(bits: U64, set_bits: I32) -> tuple[I32, U32, U32]:
+    """A plane with fewer set bits than words is quicker to use as a list, and no larger."""
+    n_planes, n_words = bits.shape
+    place, dense = np.empty(n_planes, np.int32), np.empty(n_planes, np.int64)
+    n_dense, n_entries = 0, 0
+    for plane in range(n_planes):
+        place[plane], dense[n_dense] = n_dense, plane
+        n_dense += set_bits[plane] > n_words
+        n_entries += set_bits[plane] * (set_bits[plane] <= n_words)
+    entries, members = np.empty((n_entries, 2), np.uint32), np.empty(n_words + 2, np.uint32)
+    next_place, entry = n_dense, 0
+    for plane in range(n_planes):
+        if set_bits[plane] <= n_words:
+            place[plane] = next_place
+            for i in range(list_common(bits[plane], bits[plane], members)):
+                entries[entry, 0], entries[entry, 1] = next_place, members[i]
+                entry += 1
+            next_place += 1
+    return place, by_individual(bits, dense[:n_dense], np.int64(0)), entries
 
 
 @kernel
@@ -43,9 +67,19 @@ def index_planes(planes: Planes, n_loci: int) -> Chunk:
             major[plane] = first if end > first else n_alleles
             copies[plane] = planes.copies[plane]
             set_bits[plane] = count_common(bits[plane], bits[plane])
-    rows = by_individual(bits, np.int64(0))
+    place, rows, entries = _arrange(bits, set_bits)
     return Chunk(
-        bits, rows, slot, major, copies, set_bits, locus_of, implied, planes.allele_start[: n_loci + 1]
+        bits,
+        rows,
+        entries,
+        place,
+        slot,
+        major,
+        copies,
+        set_bits,
+        locus_of,
+        implied,
+        planes.allele_start[: n_loci + 1],
     )
 
 

@@ -20,7 +20,6 @@ from popstrata_kernels.frequencies import (
     add_to_sums,
     genotype_log_likelihood,
     posterior_means,
-    sum_by_owner,
 )
 from popstrata_kernels.jit import allocating, inlined, kernel, subroutine
 from popstrata_kernels.random import (
@@ -34,6 +33,7 @@ from popstrata_kernels.random import (
     uniform,
     uniforms,
 )
+from popstrata_kernels.segments import sum_by_owner
 
 SHARE, CONCENTRATION, PROPOSED_CONCENTRATION = 0, 1, 2
 """Columns of Drift.parameters."""
@@ -196,7 +196,7 @@ def _propose_ancestral(
             n_alleles = chunk.allele_start[locus + 1] - chunk.allele_start[locus]
             if informative[locus] and uniform(stream) * n_alleles > _ALLELES_REDRAWN:
                 fresh[i] = log_current[i] + log_scale[chosen.owner[i]]
-    normalise_logs(fresh.reshape(1, fresh.size), chosen.owner, chosen.loci.size)
+    normalise_logs(fresh.reshape(1, fresh.size), chosen.owner)
     return fresh
 
 
@@ -305,7 +305,7 @@ def draw_drifted(
         for allele in range(n_alleles):
             totals[allele] += np.float32(counts[0, k, allele])
             shapes[0, allele] = totals[allele] + pseudocounts[allele]
-    pooled, log_pooled = posterior_means(shapes, chunk.locus, n_loci)[0], np.empty(n_alleles, np.float32)
+    pooled, log_pooled = posterior_means(shapes, chunk.locus)[0], np.empty(n_alleles, np.float32)
     for allele in range(n_alleles):
         log_pooled[allele] = maths.log(pooled[allele])
     n_variable = 0
@@ -327,7 +327,7 @@ def draw_drifted(
         for k in range(n_populations):
             for i in range(own_ancestral.size):
                 shapes[k, i] += np.float32(parameters[CONCENTRATION]) * own_ancestral[i]
-        drawn = log_dirichlets(stream, shapes, chosen.owner, chosen.loci.size)
+        drawn = log_dirichlets(stream, shapes, chosen.owner)
         _fill_in(log_pooled, chosen, drawn, result[chain])
         report[chain, LOG_LIKELIHOOD] = genotype_log_likelihood(result[chain], counts[chain])
         report[chain, INFORMATIVE], report[chain, VARIABLE] = chosen.loci.size, n_variable
@@ -335,7 +335,7 @@ def draw_drifted(
             chosen, own_ancestral, drawn, parameters
         )
         if visit.keep:
-            _fill_in(pooled, chosen, posterior_means(shapes, chosen.owner, chosen.loci.size), means)
+            _fill_in(pooled, chosen, posterior_means(shapes, chosen.owner), means)
             add_to_sums(means, frequency_sums[chain], visit.first_allele)
             for locus in range(n_loci):
                 drift.times_informative[chain, index(visit.first_locus + locus)] += informative[locus]
@@ -350,9 +350,7 @@ def update_drift(keys: U64, sweep: int, prior: DriftPrior, report: F64, paramete
         stream, own = open_stream(keys[chain], sweep, np.int64(DRIFT_SITE)), parameters[chain]
         informative, variable = report[chain, INFORMATIVE], report[chain, VARIABLE]
         shapes[0, 0], shapes[0, 1] = prior.share_a + informative, prior.share_b + variable - informative
-        own[SHARE] = min(
-            max(math.exp(log_dirichlets(stream, shapes, owner, np.int64(1))[0, 0]), 1e-9), 1 - 1e-9
-        )
+        own[SHARE] = min(max(math.exp(log_dirichlets(stream, shapes, owner)[0, 0]), 1e-9), 1 - 1e-9)
         now = (math.log(own[CONCENTRATION]) - prior.log_concentration_mean) / prior.log_concentration_sd
         then = (
             math.log(own[PROPOSED_CONCENTRATION]) - prior.log_concentration_mean

@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from popstrata_kernels.arrays import I64, Array
+from popstrata_kernels.arrays import I32, I64, Array
 from popstrata_kernels.bits import index
 from popstrata_kernels.jit import inlined
 
-UNITS_PER_NAT = 2**30
-_LARGEST_TABLE = 2**19
+UNITS_PER_NAT = 2**20
+_LARGEST_TABLE = 2**19  # its cells cost at most about 1,000 nats, which fits in 31 bits
 
 
 class Costs(NamedTuple):
     n_log_n: I64  # [count]
-    by_tally: I64  # [tally] for cells with few enough cases
+    by_tally: I32  # [tally] for cells with few enough cases
     stride: int
     increment: Array  # [individual] what each adds to a tally; its type is the type of all tallies
 
@@ -32,13 +32,13 @@ def tabulate_costs(is_case: Array, is_control: Array) -> Costs:
     cases, controls = np.divmod(np.arange(min(n_tallies, _LARGEST_TABLE)), stride)
     by_tally = n_log_n[cases + controls] - n_log_n[cases] - n_log_n[controls]
     increment = (is_case * stride + is_control).astype(np.int32 if n_tallies < 2**31 else np.int64)
-    return Costs(n_log_n, by_tally, stride, increment)
+    return Costs(n_log_n, by_tally.astype(np.int32), stride, increment)
 
 
 @inlined
 def cost(costs: Costs, tally: Any) -> Any:
     if tally < costs.by_tally.size:
-        return costs.by_tally[index(tally)]
+        return np.int64(costs.by_tally[index(tally)])
     cases = index(tally) // index(costs.stride)
     controls = index(tally) - cases * index(costs.stride)
     return costs.n_log_n[cases + controls] - costs.n_log_n[cases] - costs.n_log_n[controls]

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from popstrata_kernels import maths
-from popstrata_kernels.arrays import F32, F64, I32, U64, Array
+from popstrata_kernels.arrays import F32, F64, I32, U64
 from popstrata_kernels.bits import index
 from popstrata_kernels.counts import Chunk
-from popstrata_kernels.jit import inlined, kernel, subroutine
+from popstrata_kernels.jit import kernel, subroutine
 from popstrata_kernels.random import log_dirichlets, open_stream
+from popstrata_kernels.segments import own_total
 
 
 class Visit(NamedTuple):
@@ -23,21 +24,14 @@ class Visit(NamedTuple):
     first_allele: int
 
 
-@inlined
-def sum_by_owner(values: Array, owner: I32, sums: Array) -> None:
-    sums[:] = 0
-    for i in range(owner.size):
-        sums[index(owner[i])] += values[i]
-
-
 @kernel
-def posterior_means(shapes: F32, locus: I32, n_loci: int) -> F32:
+def posterior_means(shapes: F32, locus: I32) -> F32:
     """The means of the Dirichlet distributions with shapes[population, allele]."""
-    means, sums = np.empty_like(shapes), np.empty(n_loci, np.float32)
+    means = np.empty_like(shapes)
     for k in range(shapes.shape[0]):
-        sum_by_owner(shapes[k], locus, sums)
+        own_total(shapes[k], locus, means[k])
         for allele in range(locus.size):
-            means[k, allele] = shapes[k, allele] / sums[index(locus[allele])]
+            means[k, allele] = shapes[k, allele] / means[k, allele]
     return means
 
 
@@ -66,7 +60,7 @@ def draw_independent(
     On a kept sweep the posterior means are added to frequency_sums[chain, population, allele of any chunk].
     """
     n_chains, n_populations, _ = counts.shape
-    n_alleles, n_loci = chunk.locus.size, chunk.allele_start.size - 1
+    n_alleles = chunk.locus.size
     result = np.empty((n_chains, n_populations, n_alleles), np.float32)
     shapes = np.empty((n_populations, n_alleles), np.float32)
     for chain in range(n_chains):
@@ -74,13 +68,11 @@ def draw_independent(
             for allele in range(n_alleles):
                 shapes[k, allele] = np.float32(counts[chain, k, allele]) + np.float32(pseudocount)
         stream = open_stream(visit.keys[chain], visit.sweep, visit.chunk)
-        drawn = log_dirichlets(stream, shapes, chunk.locus, n_loci)
+        drawn = log_dirichlets(stream, shapes, chunk.locus)
         for k in range(n_populations):
             for allele in range(n_alleles):
                 result[chain, k, allele] = drawn[k, allele]
         log_likelihood[chain] = genotype_log_likelihood(drawn, counts[chain])
         if visit.keep:
-            add_to_sums(
-                posterior_means(shapes, chunk.locus, n_loci), frequency_sums[chain], visit.first_allele
-            )
+            add_to_sums(posterior_means(shapes, chunk.locus), frequency_sums[chain], visit.first_allele)
     return result

@@ -12,8 +12,15 @@ from popstrata_kernels.arrays import F32, F64, I16, U64
 from popstrata_kernels.bits import count_common, index, pack_flags
 from popstrata_kernels.counts import Chunk
 from popstrata_kernels.jit import kernel
-from popstrata_kernels.product import add_product, on_grid
-from popstrata_kernels.random import MEMBERSHIP_SITE, SIZES_SITE, log_dirichlets, open_stream, uniform, uniforms
+from popstrata_kernels.product import add_product, add_sparse_product, on_grid
+from popstrata_kernels.random import (
+    MEMBERSHIP_SITE,
+    SIZES_SITE,
+    log_dirichlets,
+    open_stream,
+    uniform,
+    uniforms,
+)
 
 # Beyond this, float32 could no longer tell the other populations apart.
 _LARGEST_LOG_ODDS = np.float32(1e4)
@@ -28,14 +35,15 @@ def add_allele_scores(chunk: Chunk, scores: F32, sums: F64, common: F64) -> None
     The total is split into sums[vector, individual, lane in vector] and common[lane], which is everyone's.
     """
     n_vectors, _, width = sums.shape
-    weights = np.zeros((n_vectors, 32 * chunk.rows.shape[0], width), np.float32)
+    weights = np.zeros((n_vectors, chunk.slot.size + 32, width), np.float32)
     for lane in range(scores.shape[0]):
         vector, place = index(lane // width), index(lane % width)
         for plane in range(chunk.slot.size):
             change = scores[lane, index(chunk.slot[plane])] - scores[lane, index(chunk.major[plane])]
-            weights[vector, plane, place] = np.float32(chunk.copies[plane]) * change
+            weights[vector, index(chunk.place[plane]), place] = np.float32(chunk.copies[plane]) * change
         common[lane] += on_grid(maths.dot(chunk.implied, scores[lane]))
     add_product(chunk.rows, weights, sums)
+    add_sparse_product(chunk.entries, weights, sums)
 
 
 @kernel
@@ -175,13 +183,17 @@ def draw_sizes(keys: U64, sweep: int, prior: F64, masks: U64, log_sizes: F32) ->
         for i in range(prior.shape[0]):
             pseudocount, total = prior[i, 0], n_populations * prior[i, 0]
             # The largest log weight, once Gumbel noise is added, is a draw.
-            score = math.log(prior[i, 1] / -math.log(uniform(stream))) + math.lgamma(total) - math.lgamma(total + everyone)
+            score = (
+                math.log(prior[i, 1] / -math.log(uniform(stream)))
+                + math.lgamma(total)
+                - math.lgamma(total + everyone)
+            )
             for k in range(n_populations):
                 score += math.lgamma(pseudocount + shapes[0, k]) - math.lgamma(pseudocount)
             if score > best:
                 best, chosen = score, pseudocount
         for k in range(n_populations):
             shapes[0, k] += chosen
-        drawn = log_dirichlets(stream, shapes, owner, np.int64(1))
+        drawn = log_dirichlets(stream, shapes, owner)
         for k in range(n_populations):
             log_sizes[chain, k] = drawn[0, k]

@@ -10,7 +10,6 @@ import numpy as np
 
 from popstrata_kernels import simd
 from popstrata_kernels.arrays import F32, F64, U32
-from popstrata_kernels.bits import index
 from popstrata_kernels.jit import allocating, inlined, kernel, subroutine
 
 _ROWS_IN_FLOAT32 = 16
@@ -60,6 +59,13 @@ def _add_wide_row(row: U32, weights: F32, tables: F32, sums: F32) -> None:
     _add_row(simd.zeros(tables, 8), 8, row, weights, tables, sums)
 
 
+@subroutine
+def _flush(sums: F32, totals: F64) -> None:
+    for i in range(sums.size):
+        totals[i] += on_grid(sums[i])
+        sums[i] = 0
+
+
 @allocating
 def _aligned(size: int) -> F32:
     """Zeros that start on a cache line, so that no vector straddles two."""
@@ -83,6 +89,25 @@ def add_product(rows: U32, weights: F32, totals: F64) -> None:
                 else:
                     _add_wide_row(rows[row, start:stop], weights[vector, 32 * row :], tables, sums)
                 if (row + 1) % _ROWS_IN_FLOAT32 == 0 or row + 1 == rows.shape[0]:
-                    for i in range((stop - start) * width):
-                        flat_totals[index((vector * n_columns + start) * width + i)] += on_grid(sums[i])
-                        sums[i] = 0
+                    _flush(
+                        sums[: (stop - start) * width], flat_totals[(vector * n_columns + start) * width :]
+                    )
+
+
+@kernel
+def add_sparse_product(entries: U32, weights: F32, totals: F64) -> None:
+    """totals[vector, column, lane] += weights[vector, i, lane] for each entry (i, column)."""
+    n_vectors, n_columns, width = totals.shape
+    sums = _aligned(n_columns * width)
+    zero = simd.zeros(sums, 4)
+    for vector in range(n_vectors if entries.size else 0):
+        own = weights[vector]
+        for lane in range(0, width, 4):
+            for i in range(entries.shape[0]):
+                column = entries[i, 1] * width + lane
+                simd.store(
+                    sums,
+                    column,
+                    simd.load(zero, sums, column) + simd.load(zero, own, entries[i, 0] * width + lane),
+                )
+        _flush(sums, totals[vector].reshape(sums.size))

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from popstrata_kernels import maths
-from popstrata_kernels.arrays import F32, U64, Array
-from popstrata_kernels.bits import index
+from popstrata_kernels.arrays import F32, I32, U64, Array
 from popstrata_kernels.jit import inlined, kernel, subroutine
+from popstrata_kernels.segments import own_maximum, own_total
 
 MEMBERSHIP_SITE, PROPOSAL_SITE, RISK_SITE, DRIFT_SITE, SIZES_SITE = -1, -2, -3, -4, -5
 
@@ -132,30 +132,22 @@ def log_gammas(stream: U64, shapes: F32) -> F32:
 
 
 @kernel
-def normalise_logs(values: F32, owner: Array, n_owners: int) -> None:
+def normalise_logs(values: F32, owner: I32) -> None:
     """Shift values[row, item] so that in each row the exponentials of one owner's items sum to 1."""
-    scale = np.empty(n_owners, np.float32)
-    linear = np.empty(owner.size, np.float32)
+    scale, linear = np.empty(owner.size, np.float32), np.empty(owner.size, np.float32)
     for row in range(values.shape[0]):
-        scale[:] = -np.inf
+        own_maximum(values[row], owner, scale)
         for i in range(owner.size):
-            scale[index(owner[i])] = max(scale[index(owner[i])], values[row, i])
-        for i in range(owner.size):
-            values[row, i] -= scale[index(owner[i])]
-        for i in range(owner.size):
+            values[row, i] -= scale[i]
             linear[i] = maths.exp(values[row, i])
-        scale[:] = 0
+        own_total(linear, owner, scale)
         for i in range(owner.size):
-            scale[index(owner[i])] += linear[i]
-        for i in range(n_owners):
-            scale[i] = maths.log(scale[i])
-        for i in range(owner.size):
-            values[row, i] -= scale[index(owner[i])]
+            values[row, i] -= maths.log(scale[i])
 
 
 @kernel
-def log_dirichlets(stream: U64, shapes: F32, owner: Array, n_owners: int) -> F32:
+def log_dirichlets(stream: U64, shapes: F32, owner: I32) -> F32:
     """Logarithms of Dirichlet draws, one for each row of shapes[row, item] and each owner of items."""
     result = log_gammas(stream, shapes.reshape(shapes.size)).reshape(shapes.shape)
-    normalise_logs(result, owner, n_owners)
+    normalise_logs(result, owner)
     return result

@@ -5,10 +5,10 @@ import numpy as np
 from popstrata_kernels.arrays import F32, F64, I32, U32
 from popstrata_kernels.bits import index
 from popstrata_kernels.counts import Chunk
-from popstrata_kernels.frequencies import sum_by_owner
 from popstrata_kernels.jit import kernel
 from popstrata_kernels.membership import add_allele_scores
 from popstrata_kernels.product import add_product
+from popstrata_kernels.segments import sum_by_owner
 
 
 @kernel

@@ -48,6 +48,7 @@ KIND_WEIGHT = np.array([[kind.weight_alone for kind in KINDS], [kind.weight_toge
 
 class SignalPrior(NamedTuple):
     log_odds: F64  # [scope, size] of one particular set against an empty slot
+    log_kind_odds: F64  # [scope, kind] a further factor on them
     reach: I64  # [locus] one past the last locus that may come next in a set
     window: int
 
@@ -68,4 +69,8 @@ def log_prior(prior: SignalPrior, signal: I32) -> float:
     for i in range(LOCI, LOCI + size - 1):
         if not signal[i] < signal[i + 1] < prior.reach[signal[i]]:
             return -np.inf
-    return float(prior.log_odds[signal[SCOPE], size] + math.log(kind_chance(signal)))
+    return float(
+        prior.log_odds[signal[SCOPE], size]
+        + prior.log_kind_odds[signal[SCOPE], signal[KIND]]
+        + math.log(kind_chance(signal))
+    )

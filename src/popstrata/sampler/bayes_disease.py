@@ -15,10 +15,13 @@ from popstrata_kernels.arrays import F32, I8, I64, Array, Bool
 from popstrata_kernels.disease import Disease, Proposals, update_disease
 from popstrata_kernels.proposals import Candidates, propose_signals
 from popstrata_kernels.risk import Labels
-from popstrata_kernels.signals import LOCI, MAX_CELLS, SCOPE, SIZE, SignalPrior
+from popstrata_kernels.signals import KIND_SD, KINDS, LOCI, MAX_CELLS, SCOPE, SIZE, SignalPrior
 
 SIGNALS_OF_ITS_OWN, SIGNALS_SHARED = 0.5, 0.5
 """The prior mean number of signals of each population, and of shared ones."""
+SHARING_OF_LARGE_EFFECTS, LARGEST_MODEST_SD = 0.01, 1.0
+"""Modest effects are often shared, and need the whole sample to be seen. Large ones are taken to be a
+population's own until the others show them too, which they easily can. So they help to find weak structure."""
 _ALIKE = 0.9  # groups that overlap this much share a scan
 _HELD_WEIGHT = 0.2  # of a candidate that overlaps a signal which the chain already holds
 _STRONG_GAIN = 15.0
@@ -36,7 +39,9 @@ def signal_prior(space: SetSpace, expected_sizes: list[float], n_slots: int) -> 
     log_odds = [
         math.log(mean / n_slots) + space.log_prior(size, 1) for mean, size in zip(means, sizes, strict=True)
     ]
-    return SignalPrior(np.array(log_odds), space.reach, space.window)
+    log_kind_odds = np.zeros((len(means), len(KINDS)))
+    log_kind_odds[n_populations:, KIND_SD > LARGEST_MODEST_SD] = math.log(SHARING_OF_LARGE_EFFECTS)
+    return SignalPrior(np.array(log_odds), log_kind_odds, space.reach, space.window)
 
 
 def as_labels(labels: I8, offset: F32 | None = None) -> Labels:

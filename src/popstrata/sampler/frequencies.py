@@ -53,9 +53,7 @@ class OnePopulation(FrequencyPrior):
 
         def count(block: Block, _: int) -> None:
             counts = count_alleles(block.chunk, ancestry.masks[:1])[0, :, :-1]
-            means = posterior_means(
-                (counts + pseudocount).astype(np.float32), block.chunk.locus, block.stop - block.start
-            )
+            means = posterior_means((counts + pseudocount).astype(np.float32), block.chunk.locus)
             self._means[block.first_allele :][: means.size] = means[0]
             by_chunk[block.number] = np.sum(counts * np.log(means, dtype=np.float64))
 

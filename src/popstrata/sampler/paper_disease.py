@@ -10,10 +10,12 @@ from popstrata.sampler.parts import Ancestry, DiseaseModel
 from popstrata.sampler.sets import SetSpace, cells_of, codes_of
 from popstrata_kernels.arrays import I8, I64, Array
 from popstrata_kernels.entropy import UNITS_PER_NAT, tabulate_costs
+from popstrata_kernels.screen import LARGEST_SCREENED_SET, WIDEST_SCREENED_WINDOW, gain_ceilings
 from popstrata_kernels.search import TABLE, best_sets
 from popstrata_kernels.signals import LOCI, SCOPE, SIZE
 
-_SEARCH_COST = 150.0
+_SEARCH_COST = 100.0
+_SHARE_WORTH_SCREENING = 0.2
 
 
 class PaperDisease(DiseaseModel):
@@ -56,6 +58,7 @@ class PaperDisease(DiseaseModel):
             self._cells,
         ]
         self._unsearched = True
+        self._screens = space.max_size == LARGEST_SCREENED_SET and space.window <= WIDEST_SCREENED_WINDOW
 
     def begin(self) -> float:
         labelled = self.ancestry.masks & (self._cases | self._controls)
@@ -64,8 +67,10 @@ class PaperDisease(DiseaseModel):
         self._winners = {(chain, k): [(0, [])] for chain, k in np.argwhere(moves).tolist()}
         for group in self._winners:
             self._ceilings[group] += moves[group] * self._largest_change
-            # From here until the update, a score is a floor under the best one.
-            self._scores[group] = max(0, self._scores[group] - moves[group] * self._largest_change)
+            # Until the update, a score is a floor under the best one: that of the last winner, as it is now.
+            self._scores[group] = max(
+                0, self._gain_now(*group) + self._log_priors[group[1], self._signals[group][SIZE]]
+            )
         return _SEARCH_COST * len(self._winners) * bool(self._space.max_size)
 
     def visit(self, block: Block) -> None:
@@ -80,6 +85,16 @@ class PaperDisease(DiseaseModel):
                 self._searched[chain, k] & self._cases,
                 self._searched[chain, k] & self._controls,
             )
+            if self._screens and anchors.size > _SHARE_WORTH_SCREENING * ceilings.size:
+                screened = gain_ceilings(region.classes, cases, controls, ceilings.size, self._space.window)
+                np.minimum(
+                    ceilings,
+                    (screened * UNITS_PER_NAT).astype(np.int64) + self._log_priors[k, 1:].max(),
+                    out=ceilings,
+                )
+                anchors = np.flatnonzero(ceilings >= self._scores[chain, k])
+                if not anchors.size:
+                    continue
             gains, sets = best_sets(region, self._costs, cases, controls, anchors, self._space.max_size, 1)
             scores = gains[:, TABLE] + self._log_priors[k, 1:]
             ceilings[anchors] = scores.max(axis=1)
@@ -101,14 +116,27 @@ class PaperDisease(DiseaseModel):
                 self._cells[chain, k] = np.where(cells < len(members), cells + 1, 0) if loci else 0
             self._set_label_chances(chain, k)
 
-    def _set_label_chances(self, chain: int, k: int) -> None:
-        """Eq. 20, with one imaginary member in each cell so that no risk is 0 or 1. Cell 0 has no genotype."""
+    def _table(self, chain: int, k: int) -> tuple[I64, I64]:
+        """The cases and controls in each cell of the population's set. Cell 0 has those with no genotype."""
         cells, inside = self._cells[chain, k], self.ancestry.populations[chain] == k
-        cases, controls = (np.bincount(cells, inside & label) for label in (self._is_case, self._is_control))
+        cases, controls = (
+            np.bincount(cells, inside & label).astype(np.int64) for label in (self._is_case, self._is_control)
+        )
+        return cases, controls
+
+    def _gain_now(self, chain: int, k: int) -> int:
+        cases, controls = (np.append(counts[1:], counts[1:].sum()) for counts in self._table(chain, k))
+        n_log_n = self._costs.n_log_n
+        costs = n_log_n[cases + controls] - n_log_n[cases] - n_log_n[controls]
+        return int(costs[-1] - costs[:-1].sum())
+
+    def _set_label_chances(self, chain: int, k: int) -> None:
+        """Eq. 20, with one imaginary member in each cell so that no risk is 0 or 1."""
+        cases, controls = self._table(chain, k)
         overall = (cases.sum() + 0.5) / (cases.sum() + controls.sum() + 1)
         risks = (cases + overall) / (cases + controls + 1)
         risks[0] = overall
-        risk = risks[cells]
+        risk = risks[self._cells[chain, k]]
         self.label_chances[chain, k] = np.where(self._is_case, risk, np.where(self._is_control, 1 - risk, 1))
 
     def relabel(self, chain: int, order: I64) -> None:

@@ -37,7 +37,7 @@ class Schedule:
 
     @property
     def adapts(self) -> bool:
-        return self.sweep <= self.burn_in and self.sweep in _ADAPTING
+        return self.sweep <= self.burn_in and (self.sweep in _ADAPTING or self.sweep == self.forming_until)
 
     @property
     def may_disturb(self) -> bool:

@@ -47,7 +47,7 @@ class SetSpace:
     def region(self, block: Block, n_individuals: int) -> Region:
         classes, length = classify(block.planes, n_individuals), len(block.planes.ploidy)
         reach = np.minimum(self.reach[block.start : block.start + length] - block.start, length)
-        return Region(classes, by_individual(classes.bits, 2), reach)
+        return Region(classes, by_individual(classes.bits, np.arange(len(classes.bits)), 2), reach)
 
 
 def empty_codes(n_rows: int, n_individuals: int) -> Codes:
