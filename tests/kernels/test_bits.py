@@ -1,0 +1,49 @@
+import numpy as np
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from popstrata.chunks import to_mask
+from popstrata_kernels.bits import by_individual
+from popstrata_kernels.product import add_product, lane_layout
+from tests.support.calls import generators, sample_sizes
+
+
+def in_rows(bits):
+    """bits[plane, column] as [plane // 32, column]."""
+    padded = np.pad(bits, [(0, -len(bits) % 32), (0, 0)]).reshape(-1, 32, bits.shape[1])
+    return (padded * 2 ** np.arange(32)[:, None]).sum(axis=1).astype(np.uint32)
+
+
+@settings(max_examples=50)
+@given(generators, st.sampled_from([0, 1, 31, 32, 33, 100]), sample_sizes, st.integers(0, 2))
+def test_by_individual_transposes(rng, n_planes, n_individuals, spare_rows):
+    bits = rng.random((n_planes, n_individuals)) < 0.5
+    expected = np.pad(in_rows(bits), [(0, spare_rows), (0, -n_individuals % 64)])
+    np.testing.assert_array_equal(by_individual(to_mask(bits), spare_rows), expected)
+
+
+@settings(max_examples=30)
+@given(generators, st.sampled_from([0, 1, 3, 16, 17, 35]), sample_sizes, st.sampled_from([1, 4, 5, 8, 9, 20]))
+@example(np.random.default_rng(1), 17, 4096 + 70, 9)
+def test_add_product_is_a_matrix_product(rng, n_rows, n_columns, n_lanes):
+    n_vectors, width = lane_layout(n_lanes)
+    assert n_vectors * width >= n_lanes
+    bits = rng.random((32 * n_rows, n_columns)) < 0.5
+    weights = rng.standard_normal((n_vectors, 32 * n_rows, width), np.float32)
+    totals = rng.standard_normal((n_vectors, n_columns, width))
+    expected = totals + bits.T.astype(np.float64) @ weights
+    add_product(in_rows(bits), weights, totals)
+    np.testing.assert_allclose(totals, expected, atol=1e-4)
+
+
+def test_products_add_to_the_same_bits_in_any_order():
+    rng = np.random.default_rng(1)
+    parts = [
+        (in_rows(rng.random((64, 70)) < 0.5), rng.standard_normal((1, 64, 4), np.float32) * np.float32(scale))
+        for scale in (1e-9, 1e4, 1, 1e-4)
+    ]
+    forward, backward = np.zeros((2, 1, 70, 4))
+    for totals, ordered in ((forward, parts), (backward, parts[::-1])):
+        for rows, weights in ordered:
+            add_product(rows, weights, totals)
+    np.testing.assert_array_equal(forward, backward)

@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from popstrata.chunks import Block, to_mask
+from popstrata.sampler.sets import SetSpace
+from popstrata_kernels.entropy import UNITS_PER_NAT, tabulate_costs
+from popstrata_kernels.planes import MISSING
+from popstrata_kernels.search import CARRIERS, NO_SET, TABLE, best_sets
+from tests.reference.genotypes import classes_at
+from tests.reference.sets import all_sets, gain
+from tests.support.calls import awkward_calls, generators, random_calls, random_chromosomes, random_labels
+from tests.support.memory import planes_of
+
+
+def search(calls, labels, costs, chromosome_start, window, max_size, anchors, n_patterns=2):
+    block = Block(0, 0, len(calls), 0, planes_of(calls), None)
+    region = SetSpace(np.array(chromosome_start), window, max_size).region(block, len(labels))
+    return best_sets(region, costs, to_mask(labels == 1), to_mask(labels == 0), anchors, max_size, n_patterns)
+
+
+def costs_of(labels):
+    return tabulate_costs(labels == 1, labels == 0)
+
+
+def assert_finds_the_best(calls, labels, costs, chromosome_start, window, max_size, anchors, n_patterns=2):
+    gains, sets = search(calls, labels, costs, chromosome_start, window, max_size, anchors, n_patterns)
+    classes, every = (
+        np.array([classes_at(locus) for locus in calls]),
+        all_sets(chromosome_start, window, max_size),
+    )
+    for i, pattern, last in np.ndindex(len(anchors), n_patterns, max_size):
+        rivals = [loci for loci in every if loci[0] == anchors[i] and len(loci) == last + 1]
+        scores = {loci: gain(classes[list(loci)], labels, pattern == CARRIERS) for loci in rivals}
+        if scores:
+            best = pytest.approx(max(scores.values()), abs=1e-6)
+            assert gains[i, pattern, last] / UNITS_PER_NAT == best
+            assert scores[tuple(sets[i, pattern, last, : last + 1].tolist())] == best
+        else:
+            assert gains[i, pattern, last] == NO_SET
+
+
+@settings(max_examples=80)
+@given(awkward_calls(most_loci=9), generators, st.sampled_from([3, 2, 4, 5, 1]), st.sampled_from([2, 4, 1]))
+def test_the_search_equals_brute_force(calls, rng, max_size, window):
+    labels = random_labels(rng, calls.shape[2])
+    # The costs are the whole sample's, and a short table leaves some tallies beyond its end.
+    costs = costs_of(labels)
+    costs = costs._replace(by_tally=costs.by_tally[: rng.choice([None, 1, len(costs.by_tally) // 8 + 1])])
+    labels[rng.random(len(labels)) < rng.choice([0, 0.5, 1], p=[0.5, 0.45, 0.05])] = -1
+    anchors = np.flatnonzero(rng.random(len(calls)) < rng.choice([0.6, 1]))
+    chromosome_start, n_patterns = random_chromosomes(rng, len(calls)), int(rng.choice([1, 2, 2]))
+    assert_finds_the_best(calls, labels, costs, chromosome_start, window, max_size, anchors, n_patterns)
+
+
+@pytest.mark.parametrize(
+    ("alleles", "window", "max_size"), [([2] * 45, 40, 2), ([2] * 26, 12, 3), ([9, 2, 12, 3] * 3, 3, 4)]
+)
+@pytest.mark.parametrize("missing", [0, 0.1])
+def test_windows_wider_than_a_vector(alleles, window, max_size, missing):
+    rng = np.random.default_rng(1)
+    calls, labels = random_calls(rng, 90, alleles, missing=missing), random_labels(rng, 90)
+    anchors = np.arange(0, len(calls), 2)
+    assert_finds_the_best(calls, labels, costs_of(labels), [0, len(calls)], window, max_size, anchors)
+
+
+@pytest.mark.parametrize(("n_individuals", "tally"), [(2500, np.int32), (112_000, np.int64)])
+def test_samples_too_large_for_the_table_of_costs(n_individuals, tally):
+    rng = np.random.default_rng(1)
+    calls, labels = (
+        random_calls(rng, n_individuals, [2, 3, 2], missing=0.02),
+        random_labels(rng, n_individuals),
+    )
+    costs = costs_of(labels)
+    assert costs.increment.dtype == tally
+    assert costs.increment.sum() > len(costs.by_tally)
+    assert_finds_the_best(calls, labels, costs, [0, 3], 1, 3, np.arange(2))
+
+
+def test_the_first_of_equal_sets_wins():
+    rng = np.random.default_rng(1)
+    calls, labels = random_calls(rng, 70, [2, 3])[[0, 1, 1, 1, 1]], random_labels(rng, 70)
+    _, sets = search(calls, labels, costs_of(labels), [0, 5], 3, 3, np.arange(1))
+    assert sets[0, :, 1:].tolist() == [[[0, 1, -1], [0, 1, 2]]] * 2
+
+
+def test_a_set_gains_nothing_from_calls_that_are_missing_only_in_cases():
+    # Every combination of genotypes, and of which calls are lost, has the same cases and controls.
+    *doses, lost, labels = np.indices((3, 3, 3, 4, 2)).reshape(5, -1)
+    calls = (np.arange(2)[:, None] < np.array(doses)[:, None]).astype(np.int8)
+    for locus in range(3):
+        calls[locus, : 1 + locus % 2, (lost == locus) & (labels == 1)] = MISSING
+    gains, _ = search(calls, labels, costs_of(labels), [0, 3], 2, 3, np.arange(1))
+    np.testing.assert_allclose(gains[0, [TABLE, CARRIERS]] / UNITS_PER_NAT, 0, atol=1e-7)

@@ -1,0 +1,96 @@
+"""The default model of the labels, written out as matrices, and draws from its prior."""
+
+from functools import cache
+
+import numpy as np
+from scipy.special import expit
+
+from popstrata.sampler.bayes_disease import SIGNALS_OF_ITS_OWN, SIGNALS_SHARED
+from popstrata_kernels.disease import BASELINE_SPREAD_CHANCES, BASELINE_SPREADS, MEAN_BASELINE_SD
+from popstrata_kernels.signals import ADDITIVE, CARRIER, GENERAL, KINDS, LOCI, MAX_CELLS, SIZE
+from tests.reference.genotypes import classes_at, doses_at
+from tests.reference.sets import prior_chances
+
+
+def own_label_chances(risks, labels):
+    return np.where(labels == 1, risks, np.where(labels == 0, 1 - risks, 1))
+
+
+def label_log_likelihoods(weights, logits, labels):
+    """For each individual, from weights and logits [population, individual]."""
+    return np.log((weights * own_label_chances(expit(logits), labels)).sum(axis=0))
+
+
+def design_matrix(calls, pattern, labelled):
+    """[individual, effect] for a signal at these loci, with zeros where a call is missing."""
+    doses = np.array([doses_at(locus) for locus in calls])
+    called = (doses >= 0).all(axis=0)
+    if pattern == GENERAL:
+        classes = np.array([classes_at(locus) for locus in calls]).clip(0)
+        shape = classes.max(axis=1) + 1
+        return called[:, None] & (np.ravel_multi_index(classes, shape)[:, None] == np.arange(shape.prod()))
+    if pattern == ADDITIVE:
+        score = doses.prod(axis=0)
+    else:
+        least = 1 if pattern == CARRIER else np.maximum(doses.max(axis=1, keepdims=True), 2)
+        score = (doses >= least).all(axis=0)
+    mean = score[called & labelled].mean() if (called & labelled).any() else 0
+    return np.where(called, score - mean, 0)[:, None]
+
+
+class DiseasePrior:
+    def __init__(self, calls, labels, offset, sets, n_populations, n_slots, expected_size):
+        self._offset, self._labelled = offset, labels >= 0
+        self._n_populations, self._n_slots = n_populations, n_slots
+        self.centre = np.log((np.sum(labels == 1) + 0.5) / (np.sum(labels == 0) + 0.5))
+        self._design = cache(
+            lambda kind, loci: design_matrix(calls[list(loci)], KINDS[kind].pattern, self._labelled)
+        )
+        means = [SIGNALS_OF_ITS_OWN] * n_populations + [SIGNALS_SHARED]
+        padding = [-1] * max(map(len, sets))
+        rows, weights = [[0, -1, -1, *padding]], [1.0]
+        for loci, chance in prior_chances(sets, expected_size).items():
+            for number, kind in enumerate(KINDS):
+                weight = kind.weight_alone if len(loci) == 1 else kind.weight_together
+                if weight and self._design(number, loci).shape[1] <= MAX_CELLS:
+                    for scope, mean in enumerate([sum(means)] if n_populations == 1 else means):
+                        rows.append([len(loci), scope, number, *loci, *padding[len(loci) :]])
+                        weights.append(mean / n_slots * chance * weight)
+        self._contents, self._chances = np.array(rows), np.array(weights) / sum(weights)
+
+    def _read(self, signal):
+        """A signal's design, its kind, and which populations it acts in."""
+        size, scope, kind = signal[:LOCI].tolist()
+        acts = (np.arange(self._n_populations) == scope) | (scope == self._n_populations)
+        return self._design(kind, tuple(signal[LOCI : LOCI + size].tolist())), KINDS[kind], acts[:, None]
+
+    def risks(self, signals, effects, baselines):
+        """[population, individual] in one state."""
+        logits = baselines[:, None] + self._offset
+        for signal, own in zip(signals, effects, strict=True):
+            if signal[SIZE]:
+                design, _, acts = self._read(signal)
+                logits += acts * (design @ own[: design.shape[1]])
+        return expit(logits)
+
+    def draw(self, rng, count):
+        spread = rng.choice(len(BASELINE_SPREADS), count, p=BASELINE_SPREAD_CHANCES)
+        deviations = rng.normal(size=(count, self._n_populations)) * BASELINE_SPREADS[spread, None]
+        baselines = rng.normal(self.centre, MEAN_BASELINE_SD, (count, 1)) + deviations
+        baselines -= deviations.mean(axis=1, keepdims=True)
+        contents = rng.choice(len(self._chances), (count, self._n_slots), p=self._chances)
+        added = np.zeros((*contents.shape, self._n_populations, len(self._offset)))
+        for content in np.unique(contents[contents > 0]):
+            design, kind, acts = self._read(self._contents[content])
+            effects = rng.normal(kind.mean, kind.sd, (np.sum(contents == content), design.shape[1]))
+            totals = design[self._labelled].sum(axis=0)
+            if kind.pattern == GENERAL and totals.any():
+                # Conditioning equal normals on a zero average is a projection.
+                effects -= np.outer(effects @ totals, totals) / (totals @ totals)
+            added[contents == content] = acts * (effects @ design.T)[:, None]
+        return {
+            "signals": self._contents[contents],
+            "baselines": baselines,
+            "spread": spread,
+            "risks": expit(baselines[..., None] + self._offset + added.sum(axis=1)),
+        }
