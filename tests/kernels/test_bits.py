@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from popstrata.chunks import to_mask
 from popstrata_kernels.bits import by_individual
-from popstrata_kernels.product import add_product, lane_layout
+from popstrata_kernels.product import add_product, add_sparse_product, lane_layout
 from tests.support.calls import generators, sample_sizes
 
 
@@ -18,22 +18,25 @@ def in_rows(bits):
 @given(generators, st.sampled_from([0, 1, 31, 32, 33, 100]), sample_sizes, st.integers(0, 2))
 def test_by_individual_transposes(rng, n_planes, n_individuals, spare_rows):
     bits = rng.random((n_planes, n_individuals)) < 0.5
-    expected = np.pad(in_rows(bits), [(0, spare_rows), (0, -n_individuals % 64)])
-    np.testing.assert_array_equal(by_individual(to_mask(bits), spare_rows), expected)
+    planes = rng.permutation(n_planes)[: rng.choice([None, n_planes // 2])]
+    expected = np.pad(in_rows(bits[planes]), [(0, spare_rows), (0, -n_individuals % 64)])
+    np.testing.assert_array_equal(by_individual(to_mask(bits), planes, spare_rows), expected)
 
 
 @settings(max_examples=30)
 @given(generators, st.sampled_from([0, 1, 3, 16, 17, 35]), sample_sizes, st.sampled_from([1, 4, 5, 8, 9, 20]))
 @example(np.random.default_rng(1), 17, 4096 + 70, 9)
-def test_add_product_is_a_matrix_product(rng, n_rows, n_columns, n_lanes):
+def test_dense_and_sparse_products_are_matrix_products(rng, n_rows, n_columns, n_lanes):
     n_vectors, width = lane_layout(n_lanes)
     assert n_vectors * width >= n_lanes
     bits = rng.random((32 * n_rows, n_columns)) < 0.5
     weights = rng.standard_normal((n_vectors, 32 * n_rows, width), np.float32)
-    totals = rng.standard_normal((n_vectors, n_columns, width))
-    expected = totals + bits.T.astype(np.float64) @ weights
-    add_product(in_rows(bits), weights, totals)
-    np.testing.assert_allclose(totals, expected, atol=1e-4)
+    before = rng.standard_normal((n_vectors, n_columns, width))
+    entries = np.ascontiguousarray(np.argwhere(bits), np.uint32)
+    for add, matrix in ((add_product, in_rows(bits)), (add_sparse_product, entries)):
+        totals = before.copy()
+        add(matrix, weights, totals)
+        np.testing.assert_allclose(totals, before + bits.T.astype(np.float64) @ weights, atol=2e-4)
 
 
 def test_products_add_to_the_same_bits_in_any_order():

@@ -4,8 +4,10 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from popstrata.chunks import to_mask
+from popstrata.sampler.chains import SIZE_PRIOR
 from popstrata_kernels.membership import draw_sizes
 from popstrata_kernels.random import log_dirichlets, log_gammas, open_stream, uniforms
+from tests.reference.ancestry import size_mixture
 from tests.support.compiled import single_draws
 
 DRAWS = 100_000
@@ -72,7 +74,7 @@ def test_log_gammas_match_scipy(shape):
 @pytest.mark.parametrize("shapes", [[1e-3, 1e-3, 2e-3], [1e-3, 1, 5], [0.5, 2], [40, 3, 3, 9], [1e6, 2e5, 1]])
 def test_log_dirichlets_match_scipy(shapes):
     owner = np.array([0] * len(shapes) + [2], np.int32)
-    values = log_dirichlets(stream(), np.tile(np.float32([*shapes, 3]), (DRAWS // 4, 1)), owner, 3)
+    values = log_dirichlets(stream(), np.tile(np.float32([*shapes, 3]), (DRAWS // 4, 1)), owner)
     np.testing.assert_allclose(values[:, -1], 0, atol=1e-6)
     np.testing.assert_allclose(logsumexp(values[:, :-1], axis=1), 0, atol=1e-6)
     # Ratios stay finite where the shares themselves round to 0 or 1.
@@ -81,10 +83,12 @@ def test_log_dirichlets_match_scipy(shapes):
         assert stats.ks_2samp(values[:, i] - values[:, 0], twin[:, i] - twin[:, 0]).pvalue > UNLIKELY
 
 
-def test_population_sizes_follow_their_posterior():
-    members = np.repeat([0, 2], [60, 7]) == np.arange(3)[:, None]
+@pytest.mark.parametrize("counts", [[60, 0, 7], [30, 14, 23]])
+def test_population_sizes_follow_their_posterior(counts):
+    members = np.repeat(np.arange(3), counts) == np.arange(3)[:, None]
     keys, log_sizes = np.arange(20_000, dtype=np.uint64), np.empty((20_000, 3), np.float32)
-    draw_sizes(keys, 0, 1.5, np.tile(to_mask(members), (len(keys), 1, 1)), log_sizes)
-    shapes = members.sum(axis=1) + 1.5
-    for sizes, shape in zip(np.exp(log_sizes.T), shapes, strict=True):
-        assert stats.kstest(sizes, stats.beta(shape, shapes.sum() - shape).cdf).pvalue > UNLIKELY
+    draw_sizes(keys, 0, SIZE_PRIOR, np.tile(to_mask(members), (len(keys), 1, 1)), log_sizes)
+    parts, shapes = size_mixture(np.array(counts))
+    for sizes, own in zip(np.exp(log_sizes.T), shapes.T, strict=True):
+        quantiles = stats.beta(own, shapes.sum(axis=1) - own).cdf(sizes[:, None]) @ parts / parts.sum()
+        assert stats.kstest(quantiles, "uniform").pvalue > UNLIKELY

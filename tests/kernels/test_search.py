@@ -5,12 +5,21 @@ from hypothesis import strategies as st
 
 from popstrata.chunks import Block, to_mask
 from popstrata.sampler.sets import SetSpace
+from popstrata_kernels.classes import classify
 from popstrata_kernels.entropy import UNITS_PER_NAT, tabulate_costs
 from popstrata_kernels.planes import MISSING
+from popstrata_kernels.screen import LARGEST_SCREENED_SET, gain_ceilings
 from popstrata_kernels.search import CARRIERS, NO_SET, TABLE, best_sets
 from tests.reference.genotypes import classes_at
-from tests.reference.sets import all_sets, gain
-from tests.support.calls import awkward_calls, generators, random_calls, random_chromosomes, random_labels
+from tests.reference.sets import ROUNDING, all_sets, gain
+from tests.support.calls import (
+    awkward_calls,
+    generators,
+    made_rarer,
+    random_calls,
+    random_chromosomes,
+    random_labels,
+)
 from tests.support.memory import planes_of
 
 
@@ -34,7 +43,7 @@ def assert_finds_the_best(calls, labels, costs, chromosome_start, window, max_si
         rivals = [loci for loci in every if loci[0] == anchors[i] and len(loci) == last + 1]
         scores = {loci: gain(classes[list(loci)], labels, pattern == CARRIERS) for loci in rivals}
         if scores:
-            best = pytest.approx(max(scores.values()), abs=1e-6)
+            best = pytest.approx(max(scores.values()), abs=ROUNDING)
             assert gains[i, pattern, last] / UNITS_PER_NAT == best
             assert scores[tuple(sets[i, pattern, last, : last + 1].tolist())] == best
         else:
@@ -92,4 +101,17 @@ def test_a_set_gains_nothing_from_calls_that_are_missing_only_in_cases():
     for locus in range(3):
         calls[locus, : 1 + locus % 2, (lost == locus) & (labels == 1)] = MISSING
     gains, _ = search(calls, labels, costs_of(labels), [0, 3], 2, 3, np.arange(1))
-    np.testing.assert_allclose(gains[0, [TABLE, CARRIERS]] / UNITS_PER_NAT, 0, atol=1e-7)
+    np.testing.assert_allclose(gains[0, [TABLE, CARRIERS]] / UNITS_PER_NAT, 0, atol=ROUNDING)
+
+
+@settings(max_examples=100)
+@given(awkward_calls(most_loci=12), generators, st.sampled_from([2, 1, 9]), st.sampled_from([0.05, 0.2, 1]))
+def test_no_set_gains_more_than_the_ceiling_of_its_anchor(calls, rng, window, kept):
+    calls, n_anchors = made_rarer(rng, calls, kept), int(rng.integers(len(calls))) + 1
+    classes, labels = np.array([classes_at(locus) for locus in calls]), random_labels(rng, calls.shape[2])
+    # A ceiling is nearest to being reached where minor alleles decide the label.
+    labels[(classes[: rng.integers(4)] > 0).any(axis=0)] = rng.integers(2)
+    masks = to_mask(labels == 1), to_mask(labels == 0)
+    ceilings = gain_ceilings(classify(planes_of(calls), len(labels)), *masks, n_anchors, window)
+    for loci in all_sets([0, len(calls)], window, LARGEST_SCREENED_SET):
+        assert loci[0] >= n_anchors or gain(classes[list(loci)], labels) <= ceilings[loci[0]] + 1e-9

@@ -5,7 +5,12 @@ from functools import cache
 import numpy as np
 from scipy.special import expit
 
-from popstrata.sampler.bayes_disease import SIGNALS_OF_ITS_OWN, SIGNALS_SHARED
+from popstrata.sampler.bayes_disease import (
+    LARGEST_MODEST_SD,
+    SHARING_OF_LARGE_EFFECTS,
+    SIGNALS_OF_ITS_OWN,
+    SIGNALS_SHARED,
+)
 from popstrata_kernels.disease import BASELINE_SPREAD_CHANCES, BASELINE_SPREADS, MEAN_BASELINE_SD
 from popstrata_kernels.signals import ADDITIVE, CARRIER, GENERAL, KINDS, LOCI, MAX_CELLS, SIZE
 from tests.reference.genotypes import classes_at, doses_at
@@ -55,7 +60,8 @@ class DiseasePrior:
                 if weight and self._design(number, loci).shape[1] <= MAX_CELLS:
                     for scope, mean in enumerate([sum(means)] if n_populations == 1 else means):
                         rows.append([len(loci), scope, number, *loci, *padding[len(loci) :]])
-                        weights.append(mean / n_slots * chance * weight)
+                        large = scope == n_populations and kind.sd > LARGEST_MODEST_SD
+                        weights.append(mean / n_slots * chance * weight * SHARING_OF_LARGE_EFFECTS**large)
         self._contents, self._chances = np.array(rows), np.array(weights) / sum(weights)
 
     def _read(self, signal):

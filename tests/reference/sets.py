@@ -6,6 +6,11 @@ from itertools import pairwise
 
 import numpy as np
 
+from popstrata_kernels.entropy import UNITS_PER_NAT
+
+ROUNDING = 200 / UNITS_PER_NAT
+"""How far the search's gains may be from these: it rounds each cell's terms to whole units."""
+
 
 def all_sets(chromosome_start, window, max_size):
     """Every set but the empty one, as a sorted tuple."""

@@ -10,20 +10,24 @@ from popstrata_kernels.planes import MISSING
 from popstrata_kernels.signals import LOCI, SCOPE, SIZE
 from tests.reference.disease import own_label_chances
 from tests.reference.genotypes import classes_at
-from tests.reference.sets import all_sets, gain, prior_chances, smoothed_risks
-from tests.support.calls import by_falling_count, random_calls, random_labels
+from tests.reference.sets import ROUNDING, all_sets, gain, prior_chances, smoothed_risks
+from tests.support.calls import by_falling_count, made_rarer, random_calls, random_labels
 from tests.support.memory import source_of, started_chains
 
 CHROMOSOMES, WINDOW, N_INDIVIDUALS = [0, 9, 14], 2, 150
 UNKEPT = {"method": "paper", "window": WINDOW, "sweeps": 1000, "burn_in": 999}
 
+# Only where alleles are rare does the screen rule anchors out.
+with_rare_and_common_alleles = pytest.mark.parametrize("rare", [True, False], ids=["rare", "common"])
 
-def study(seed):
+
+def study(rare):
     """Labels follow a pair of loci that lies across a boundary between chunks."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(1)
     calls = random_calls(
         rng, N_INDIVIDUALS, [2, 2, 2, 2, 2, 4, 2, 1, 2, 2, 3, 2, 2, 2], missing=0.04, evenness=5
     )
+    calls = made_rarer(rng, calls, 0.25 if rare else 1)
     carries = (calls[[3, 4]] > 0).any(axis=1)
     labels = np.where(
         rng.random(N_INDIVIDUALS) < 0.8, carries[0] ^ carries[1], random_labels(rng, N_INDIVIDUALS)
@@ -54,8 +58,8 @@ class BruteForce:
             labels = np.where(populations[chain] == k, self._labels, -1)
             gains, (loci, own_gain) = self._gains(tuple(labels.tolist())), held.get((chain, k), ((), 0))
             scores = {rival: gains[rival] + np.log(prior) for rival, prior in self._priors[k].items()}
-            assert scores[loci] == pytest.approx(max(scores.values()), abs=1e-6)
-            assert own_gain == pytest.approx(gains[loci], abs=1e-6)
+            assert scores[loci] == pytest.approx(max(scores.values()), abs=ROUNDING)
+            assert own_gain == pytest.approx(gains[loci], abs=ROUNDING)
             chances = own_label_chances(smoothed_risks(self._classes[list(loci)], labels), self._labels)
             np.testing.assert_allclose(disease.label_chances[chain, k], chances, 1e-6)
 
@@ -65,8 +69,9 @@ class BruteForce:
     [((2.0, 2.0, 2.0), 3, {"burn_in": 0}), ((0.01, 3.0), 4, {}), ((2.0,), 3, {}), ((2.0, 2.0), 0, {})],
     ids=["renumbered", "own priors", "one population", "no sets"],
 )
-def test_every_sweep_finds_the_maximum(expected_sizes, max_size, schedule):
-    calls, labels = study(1)
+@with_rare_and_common_alleles
+def test_every_sweep_finds_the_maximum(expected_sizes, max_size, schedule, rare):
+    calls, labels = study(rare)
     options = UNKEPT | schedule | {"expected_set_size": expected_sizes, "max_set_size": max_size}
     chains = started_chains(
         source_of(calls, CHROMOSOMES), labels, 4, K=len(expected_sizes), chains=2, **options
@@ -84,11 +89,11 @@ def test_every_sweep_finds_the_maximum(expected_sizes, max_size, schedule):
     assert checked == list(range(10))
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_skipping_anchors_never_changes_the_answer(monkeypatch, seed):
+@with_rare_and_common_alleles
+def test_skipping_anchors_never_changes_the_answer(monkeypatch, rare):
     """One individual moves at a time, so most anchors are skipped, until the best set has changed."""
-    calls, labels = study(seed)
-    rng, searched, search = np.random.default_rng(seed), [], paper_disease.best_sets
+    calls, labels = study(rare)
+    rng, searched, search = np.random.default_rng(1), [], paper_disease.best_sets
     monkeypatch.setattr(
         paper_disease, "best_sets", lambda *given: searched.extend(given[4]) or search(*given)
     )

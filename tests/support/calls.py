@@ -28,6 +28,11 @@ def random_calls(rng, n_individuals, alleles, ploidy=2, missing=0.0, evenness=2.
     return by_falling_count(np.where(lost, MISSING, calls))
 
 
+def made_rarer(rng, calls, kept):
+    """Keeps only this share of the copies of minor alleles."""
+    return by_falling_count(np.where((calls > 0) & (rng.random(calls.shape) > kept), 0, calls))
+
+
 @st.composite
 def awkward_calls(draw, most_loci=30):
     """Any ploidy, mixed ploidy, missing and half-missing calls, and loci with no allele, one or many."""
