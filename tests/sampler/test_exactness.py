@@ -1,0 +1,104 @@
+"""The sweep leaves the true posterior alone, and a sweep with one wrong move does not."""
+
+import numpy as np
+import pytest
+
+from popstrata.sampler import bayes_disease, frequencies
+from popstrata_kernels import drift, membership
+from popstrata_kernels.planes import ABSENT, MISSING
+from popstrata_kernels.signals import SCOPE, SIZE
+from tests.sampler.ancestry_experiments import DriftPosterior, PaperClusters, RedrawnGenotypes
+from tests.sampler.disease_experiments import DiseasePosterior, RedrawnLabels
+from tests.sampler.harness import LARGEST_Z
+from tests.support.calls import by_falling_count, random_calls
+
+
+def written(*loci):
+    """Calls from text: a word an individual, a digit an allele copy, and "." for a missing one."""
+    words = [locus.split() for locus in loci]
+    ploidy = max(len(word) for locus in words for word in locus)
+    symbols = {".": MISSING, " ": ABSENT} | {str(digit): digit for digit in range(10)}
+    calls = [[[symbols[copy] for copy in word.ljust(ploidy)] for word in locus] for locus in words]
+    return by_falling_count(np.swapaxes(calls, 1, 2))
+
+
+# Populations of two or three drift visibly only if each member brings many copies.
+MIXED = written(
+    "000000 000001 111111 011111 000111",
+    "00     01     23     34     2.    ",
+    "0000   ....   1112   1122   0002  ",
+    "00     00     00     00     00    ",
+    "0      00     1      11     ..    ",
+    "111111 111111 000000 000000 ......",
+)
+RARE_SNPS = random_calls(np.random.default_rng(1), 6, [2] * 32, ploidy=4, missing=0.1)
+SNPS = written(
+    "0000 0000 0001 0000 1111 1111 0111 1111",
+    "01   11   00   00   ..   01   00   11  ",
+    "01   01   00   0.   00   11   01   00  ",
+    "00   01   11   01   00   00   01   01  ",
+)
+# The two many-allele loci make a table too large to have prior weight.
+CROWDED = written(
+    "01 02 03 04 12 13 14 23 24 34 11 22 00 00 00 ..",
+    "01 01 11 01 01 11 00 00 01 00 00 .. 00 01 00 00",
+    "34 11 00 24 22 01 02 00 03 04 12 13 14 23 00 0.",
+    "11 01 01 01 00 01 00 01 00 00 00 00 11 00 00 01",
+    "00 00 00 00 00 00 00 00 00 00 00 00 00 00 00 00",
+)
+LABELS = [1, 1, 0, 1, 0, 1, -1, 0]
+
+EXPERIMENTS = {
+    "paper": PaperClusters(MIXED, 3, pseudocount=0.7),
+    "drift": DriftPosterior(MIXED, 3, pseudocount=0.7, loci_a_chunk=3),
+    "drift with a fitted spectrum": DriftPosterior(RARE_SNPS, 2, pseudocount=None, loci_a_chunk=None),
+    "labels in one population": DiseasePosterior(
+        CROWDED, [0, 4, 5], [1, 1, 1, 1, 0, 1, 0, 0, -1, 0, 0, 1, 0, 0, -1, 0], 1
+    ),
+    "labels in two populations": DiseasePosterior(SNPS, [0, 4], LABELS, 2),
+    "redrawn genotypes": RedrawnGenotypes(),
+    "redrawn labels": RedrawnLabels(SNPS, [0, 4], LABELS, 2),
+}
+
+
+@pytest.mark.parametrize("experiment", EXPERIMENTS)
+def test_the_sampler_is_exact(experiment):
+    assert EXPERIMENTS[experiment].largest_z() < LARGEST_Z
+
+
+def inflated_pseudocounts(right, chunk, counts, visit, pseudocounts, *rest):
+    return right(chunk, counts, visit, 5 * pseudocounts, *rest)
+
+
+def concentration_with_a_spare_jacobian(right, keys, sweep, prior, report, parameters):
+    ratio = parameters[:, drift.PROPOSED_CONCENTRATION] / parameters[:, drift.CONCENTRATION]
+    report[:, drift.CONCENTRATION_LOG_RATIO] += np.log(ratio)
+    right(keys, sweep, prior, report, parameters)
+
+
+def births_without_the_proposal_density(right, keys, sweep, prior, candidates, signals, proposed, log_ratios):
+    right(keys, sweep, prior, candidates, signals, proposed, log_ratios)
+    births = (signals[..., SIZE] == 0) & (proposed[..., SIZE] > 0)
+    log_ratios[births] = prior.log_odds[proposed[births, SCOPE], proposed[births, SIZE]]
+
+
+def memberships_with_the_other_risks(right, first, last, keys, sweep, weights, label_chances, *rest):
+    right(first, last, keys, sweep, weights, label_chances[:, ::-1].copy(), *rest)
+
+
+@pytest.mark.parametrize(
+    ("experiment", "module", "name", "wrong"),
+    [
+        ("paper", frequencies, "draw_independent", inflated_pseudocounts),
+        ("drift", drift, "draw_drifted", inflated_pseudocounts),
+        ("drift", drift, "update_drift", concentration_with_a_spare_jacobian),
+        ("labels in one population", bayes_disease, "propose_signals", births_without_the_proposal_density),
+        ("labels in two populations", membership, "draw_populations", memberships_with_the_other_risks),
+        ("redrawn genotypes", drift, "update_drift", concentration_with_a_spare_jacobian),
+        ("redrawn labels", bayes_disease, "propose_signals", births_without_the_proposal_density),
+    ],
+)
+def test_a_wrong_move_is_caught(monkeypatch, experiment, module, name, wrong):
+    right = getattr(module, name)
+    monkeypatch.setattr(module, name, lambda *arguments: wrong(right, *arguments))
+    assert EXPERIMENTS[experiment].largest_z() > LARGEST_Z
