@@ -17,13 +17,13 @@ from popstrata_kernels.effects import (
     spread,
 )
 from popstrata_kernels.jit import allocating, kernel, subroutine
-from popstrata_kernels.random import RISK_SITE, accept, below, normal, open_stream, pick, uniform
+from popstrata_kernels.random import RISK_SITE, accept, below, gumbel, normal, open_stream, uniform
 from popstrata_kernels.risk import Fit, Labels, apply_effect, log_likelihood, set_scope, start_fit
 from popstrata_kernels.signals import KIND, SCOPE, SIZE
 
 MEAN_BASELINE_SD = 1.5
 BASELINE_SPREADS = np.array([0.05, 0.15, 0.45, 1.35])
-BASELINE_SPREAD_CHANCES = np.array([0.75, 0.15, 0.06, 0.04])
+BASELINE_SPREAD_CHANCES = np.array([0.8, 0.16, 0.0399, 0.0001])
 """Baselines are nearly equal unless the data insist. Otherwise weak clusters would follow the labels."""
 
 
@@ -173,10 +173,12 @@ def _update_baselines(
     if n_populations == 1:
         return level
 
-    other = pick(stream, BASELINE_SPREAD_CHANCES)
-    log_ratio = _baseline_log_prior(baselines, fit.scale, 0.0, centre, BASELINE_SPREADS[other])
-    if accept(stream, log_ratio - _baseline_log_prior(baselines, fit.scale, 0.0, centre, sd)):
-        level = other
+    best = -np.inf
+    for other in range(BASELINE_SPREADS.size):
+        score = _baseline_log_prior(baselines, fit.scale, 0.0, centre, BASELINE_SPREADS[other])
+        score += math.log(BASELINE_SPREAD_CHANCES[other]) + gumbel(stream)
+        if score > best:
+            best, level = score, other
     other = level + 2 * below(stream, np.int64(2)) - 1
     if not 0 <= other < BASELINE_SPREADS.size:
         return level

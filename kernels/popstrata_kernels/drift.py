@@ -49,6 +49,7 @@ class Drift(NamedTuple):
     informative: Bool  # [chain, locus]
     ancestral: F32  # [chain, allele] q, at informative loci
     parameters: F64  # [chain, 3]
+    excluded: Bool  # [locus] left out of the model
     times_informative: I32  # [chain, locus] over kept sweeps
 
 
@@ -209,6 +210,7 @@ def _jump(
     pooled: F32,
     pseudocounts: F32,
     parameters: F64,
+    free: Bool,
     informative: Bool,
     ancestral: F32,
 ) -> None:
@@ -218,8 +220,7 @@ def _jump(
     noise, visited = uniforms(stream, odds.size), np.empty(odds.size, np.bool_)
     for locus in range(odds.size):
         birth, death = _birth_chance(odds[locus]), _death_chance(odds[locus])
-        variable = chunk.allele_start[locus + 1] - chunk.allele_start[locus] > 1
-        visited[locus] = variable & (noise[locus] <= (death if informative[locus] else birth))
+        visited[locus] = free[locus] & (noise[locus] <= (death if informative[locus] else birth))
     chosen = _select(chunk, counts, pseudocounts, visited)
     n_alleles = chosen.alleles.size
 
@@ -284,6 +285,18 @@ def _fill_in(shared: F32, chosen: _Selection, drifted: F32, result: F32) -> None
             result[k, index(chosen.alleles[i])] = drifted[k, i]
 
 
+@allocating
+def _own_means(chosen: _Selection, means: F32) -> None:
+    """Frequencies from each population's own counts, for loci outside the model."""
+    for k in range(means.shape[0]):
+        for i in range(chosen.alleles.size):
+            chosen.counts[k, i] += 0.5
+    own = posterior_means(chosen.counts, chosen.owner)
+    for k in range(means.shape[0]):
+        for i in range(chosen.alleles.size):
+            means[k, chosen.alleles[i]] = own[k, i]
+
+
 @kernel
 def draw_drifted(
     chunk: Chunk,
@@ -308,9 +321,15 @@ def draw_drifted(
     pooled, log_pooled = posterior_means(shapes, chunk.locus)[0], np.empty(n_alleles, np.float32)
     for allele in range(n_alleles):
         log_pooled[allele] = maths.log(pooled[allele])
-    n_variable = 0
+    excluded, free, n_variable, any_excluded = (
+        drift.excluded[visit.first_locus :][:n_loci],
+        np.empty(n_loci, np.bool_),
+        0,
+        False,
+    )
     for locus in range(n_loci):
-        n_variable += chunk.allele_start[locus + 1] - chunk.allele_start[locus] > 1
+        free[locus] = (chunk.allele_start[locus + 1] - chunk.allele_start[locus] > 1) & ~excluded[locus]
+        n_variable, any_excluded = n_variable + free[locus], any_excluded | excluded[locus]
 
     result = np.empty((n_chains, n_populations, n_alleles), np.float32)
     means = np.empty((n_populations, n_alleles), np.float32)
@@ -318,7 +337,18 @@ def draw_drifted(
         stream, parameters = open_stream(visit.keys[chain], visit.sweep, visit.chunk), drift.parameters[chain]
         informative = drift.informative[chain, visit.first_locus : visit.first_locus + n_loci]
         ancestral = drift.ancestral[chain, visit.first_allele : visit.first_allele + n_alleles]
-        _jump(stream, chunk, counts[chain], totals, pooled, pseudocounts, parameters, informative, ancestral)
+        _jump(
+            stream,
+            chunk,
+            counts[chain],
+            totals,
+            pooled,
+            pseudocounts,
+            parameters,
+            free,
+            informative,
+            ancestral,
+        )
 
         chosen = _select(chunk, counts[chain], pseudocounts, informative)
         own_ancestral, shapes = np.empty(chosen.alleles.size, np.float32), chosen.counts
@@ -336,6 +366,8 @@ def draw_drifted(
         )
         if visit.keep:
             _fill_in(pooled, chosen, posterior_means(shapes, chosen.owner), means)
+            if any_excluded:
+                _own_means(_select(chunk, counts[chain], pseudocounts, excluded), means)
             add_to_sums(means, frequency_sums[chain], visit.first_allele)
             for locus in range(n_loci):
                 drift.times_informative[chain, index(visit.first_locus + locus)] += informative[locus]

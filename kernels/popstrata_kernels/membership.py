@@ -16,9 +16,9 @@ from popstrata_kernels.product import add_product, add_sparse_product, on_grid
 from popstrata_kernels.random import (
     MEMBERSHIP_SITE,
     SIZES_SITE,
+    gumbel,
     log_dirichlets,
     open_stream,
-    uniform,
     uniforms,
 )
 
@@ -182,11 +182,8 @@ def draw_sizes(keys: U64, sweep: int, prior: F64, masks: U64, log_sizes: F32) ->
         best, chosen = -np.inf, 0.0
         for i in range(prior.shape[0]):
             pseudocount, total = prior[i, 0], n_populations * prior[i, 0]
-            # The largest log weight, once Gumbel noise is added, is a draw.
             score = (
-                math.log(prior[i, 1] / -math.log(uniform(stream)))
-                + math.lgamma(total)
-                - math.lgamma(total + everyone)
+                math.log(prior[i, 1]) + gumbel(stream) + math.lgamma(total) - math.lgamma(total + everyone)
             )
             for k in range(n_populations):
                 score += math.lgamma(pseudocount + shapes[0, k]) - math.lgamma(pseudocount)

@@ -14,7 +14,7 @@ from popstrata_kernels.arrays import F32, I32, U64, Array
 from popstrata_kernels.jit import inlined, kernel, subroutine
 from popstrata_kernels.segments import own_maximum, own_total
 
-MEMBERSHIP_SITE, PROPOSAL_SITE, RISK_SITE, DRIFT_SITE, SIZES_SITE = -1, -2, -3, -4, -5
+MEMBERSHIP_SITE, PROPOSAL_SITE, RISK_SITE, DRIFT_SITE, SIZES_SITE, MARKER_SITE = -1, -2, -3, -4, -5, -6
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 
@@ -48,6 +48,12 @@ def below(stream: U64, bound: int) -> int:
 @subroutine
 def normal(stream: U64) -> float:
     return math.sqrt(-2 * math.log(uniform(stream))) * math.cos(math.pi * uniform(stream))
+
+
+@subroutine
+def gumbel(stream: U64) -> float:
+    """Add this to each of some log weights, and the largest is a draw from them."""
+    return -math.log(-math.log(uniform(stream)))
 
 
 @subroutine

@@ -81,8 +81,9 @@ class Output:
             pips = inclusion(found.records, len(membership), self.store.n_loci)
             tables["association"] = self._by_locus(_by_population("pip_pop", pips))
         if (times := self.chains.frequencies.sums.get("times_informative")) is not None:
+            shares = times[found.mode.chains].mean(axis=0) / self.chains.schedule.kept
             tables["ancestry_loci"] = self._by_locus(
-                {"probability": times[found.mode.chains].mean(axis=0) / self.chains.schedule.kept}
+                {"probability": np.where(self.chains.frequencies.state["joined"] < 0, shares, np.nan)}
             )
         if any(samples.groups):
             number = {name: i for i, name in enumerate(dict.fromkeys(samples.groups))}

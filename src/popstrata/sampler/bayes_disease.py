@@ -1,6 +1,7 @@
 """The default disease model: any number of sampled signals, each in one population or shared by all."""
 
 import math
+from collections import Counter
 from itertools import combinations
 
 import numpy as np
@@ -15,7 +16,7 @@ from popstrata_kernels.arrays import F32, I8, I64, Array, Bool
 from popstrata_kernels.disease import Disease, Proposals, update_disease
 from popstrata_kernels.proposals import Candidates, propose_signals
 from popstrata_kernels.risk import Labels
-from popstrata_kernels.signals import KIND_SD, KINDS, LOCI, MAX_CELLS, SCOPE, SIZE, SignalPrior
+from popstrata_kernels.signals import CARRIER, KIND, KIND_SD, KINDS, LOCI, MAX_CELLS, SCOPE, SIZE, SignalPrior
 
 SIGNALS_OF_ITS_OWN, SIGNALS_SHARED = 0.5, 0.5
 """The prior mean number of signals of each population, and of shared ones."""
@@ -24,7 +25,7 @@ SHARING_OF_LARGE_EFFECTS, LARGEST_MODEST_SD = 0.01, 1.0
 population's own until the others show them too, which they easily can. So they help to find weak structure."""
 _ALIKE = 0.9  # groups that overlap this much share a scan
 _HELD_WEIGHT = 0.2  # of a candidate that overlaps a signal which the chain already holds
-_STRONG_GAIN = 15.0
+_STRONG_GAIN, _STRONG_EFFECT = 15.0, 1.5
 
 
 def signal_prior(space: SetSpace, expected_sizes: list[float], n_slots: int) -> SignalPrior:
@@ -149,6 +150,31 @@ class BayesDisease(DiseaseModel):
             overlaps = np.isin(self._found[chain, ..., LOCI:], held[held >= 0]).any(axis=-1)
             weights = self._found_weights[chain] * np.where(overlaps, _HELD_WEIGHT, 1)
             self._chances[chain] = weights / weights.sum()
+
+    def strong_sets(self) -> list[list[int]]:
+        if self.prior is None:
+            return []
+        disease, votes = self.disease, Counter[tuple[int, ...]]()
+        for chain, slot in np.argwhere(disease.signals[..., SIZE]):
+            signal = disease.signals[chain, slot]
+            evidence = disease.gains[chain, slot] + self.prior.log_odds[0, signal[SIZE]]
+            if (
+                KINDS[signal[KIND]].pattern == CARRIER
+                and disease.effects[chain, slot, 0] > _STRONG_EFFECT
+                and evidence > 0
+            ):
+                votes[tuple(signal[LOCI : LOCI + signal[SIZE]].tolist())] += 1
+        sets: list[list[int]] = []
+        for loci in sorted(votes, key=lambda loci: (-votes[loci], len(loci), loci)):
+            # A locus with many alleles knows more about ancestry than a yes or no could keep.
+            snps = all(self._data.planes(locus, locus + 1).allele_start[1] == 2 for locus in loci)
+            if (
+                snps
+                and 2 * votes[loci] >= len(disease.signals)
+                and all(set(loci).isdisjoint(other) for other in sets)
+            ):
+                sets.append(list(loci))
+        return sets
 
     def _rescan(self, first_time: bool) -> None:
         """Scan the whole sample once, and each population whenever its members have changed."""

@@ -107,6 +107,8 @@ class Chains:
         schedule, ancestry, sweep = self.schedule, self.ancestry, self.schedule.sweep
         if schedule.adapts:
             self.disease.adapt(sweep, schedule.may_disturb)
+            if schedule.may_disturb:
+                self.frequencies.join_loci(self.disease.strong_sets())
         keep = schedule.keeps
         self._read_genotypes(sweep, keep)
         if self._settings.method == "bayes" and sweep >= schedule.forming_until:
@@ -135,7 +137,7 @@ class Chains:
         self._common.fill(0)
         if frequencies.varies or search_cost:
             self._data.each_chunk(visit, cost=5 + 2 * ancestry.log_sizes.size + search_cost)
-        frequencies.finish(sweep)
+        frequencies.finish(sweep, self._log_odds[0], self._common[0])
 
     def _weigh(self, first: int, last: int) -> None:
         membership.weigh_populations(
@@ -202,6 +204,7 @@ class Chains:
         for name, array in self._live_arrays().items():
             array[...] = saved[name]
         self.set_populations(saved["populations"])
+        self.frequencies.restored()
         self.traces = Traces(
             {
                 name.removeprefix("traces/"): array

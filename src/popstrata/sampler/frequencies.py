@@ -5,14 +5,17 @@ import math
 import numpy as np
 
 from popstrata.chunks import Block, Genotypes, to_mask
+from popstrata.sampler.carriers import carrier_markers
 from popstrata.sampler.parts import Ancestry, FrequencyPrior
 from popstrata_kernels import drift
-from popstrata_kernels.arrays import F32, I64, Array
-from popstrata_kernels.counts import count_alleles
+from popstrata_kernels.arrays import F32, F64, I64, Array
+from popstrata_kernels.counts import Chunk, count_alleles
 from popstrata_kernels.frequencies import Visit, draw_independent, posterior_means
+from popstrata_kernels.membership import add_log_odds
+from popstrata_kernels.random import MARKER_SITE
 
 DRIFT_PRIOR = drift.DriftPrior(
-    share_a=1.0, share_b=1.0, log_concentration_mean=math.log(30), log_concentration_sd=1.5
+    share_a=1.0, share_b=1.0, log_concentration_mean=math.log(50), log_concentration_sd=1.0
 )
 _FIRST_SHARE, _FIRST_CONCENTRATION = 0.1, 50.0
 _FEWEST_SNPS_TO_FIT = 20
@@ -78,7 +81,7 @@ class IndependentFrequencies(FrequencyPrior):
             block.chunk, counts, visit, self._pseudocount, self._sums, self._by_chunk[block.number]
         )
 
-    def finish(self, sweep: int) -> None:
+    def finish(self, sweep: int, log_odds: F64, common: F64) -> None:
         self.log_likelihood = self._by_chunk.sum(axis=0)
 
     def means(self, alleles: I64, kept: int) -> Array:
@@ -103,19 +106,43 @@ class DriftedFrequencies(IndependentFrequencies):
             informative=np.zeros((n_chains, data.n_loci), bool),
             ancestral=np.full((n_chains, data.n_alleles), 0.5, np.float32),
             parameters=np.tile([_FIRST_SHARE, _FIRST_CONCENTRATION, _FIRST_CONCENTRATION], (n_chains, 1)),
+            excluded=np.zeros(data.n_loci, bool),
             times_informative=np.zeros((n_chains, data.n_loci), np.int32),
         )
         self.state = self._drift._asdict()
         self.sums["times_informative"] = self.state.pop("times_informative")
         self._by_chunk = np.zeros((data.n_chunks, n_chains, 4))
+        self._data, self._masks = data, ancestry.masks
+        self._joined = self.state["joined"] = np.full(data.n_loci, -1, np.int16)
+        self._markers: Chunk | None = None
+        del self.state["excluded"]
+
+    def join_loci(self, sets: list[list[int]]) -> None:
+        self._joined.fill(-1)
+        for number, loci in enumerate(sets):
+            self._joined[loci] = number
+        self.restored()
+
+    def restored(self) -> None:
+        self._drift.excluded[:] = self._joined >= 0
+        self._drift.informative[:, self._drift.excluded] = False
+        sets = [np.flatnonzero(self._joined == number).tolist() for number in range(self._joined.max() + 1)]
+        self._markers = carrier_markers(self._data, sets) if sets else None
 
     def draw(self, block: Block, counts: Array, visit: Visit) -> F32:
         report, pseudocounts = self._by_chunk[block.number], self._pseudocounts[block.first_allele :]
         return drift.draw_drifted(block.chunk, counts, visit, pseudocounts, self._sums, self._drift, report)
 
-    def finish(self, sweep: int) -> None:
+    def finish(self, sweep: int, log_odds: F64, common: F64) -> None:
         report = self._by_chunk.sum(axis=0)
         self.log_likelihood = report[:, drift.LOG_LIKELIHOOD]
+        if (markers := self._markers) is not None:
+            visit, own = Visit(self._keys, sweep, False, MARKER_SITE, 0, 0), np.empty(len(report))
+            drawn = draw_independent(
+                markers, count_alleles(markers, self._masks), visit, 1.0, self._sums, own
+            )
+            add_log_odds(markers, drawn, log_odds, common)
+            self.log_likelihood += own
         # Before the clusters have formed, the drift would shrink to nothing and never let them form.
         if sweep >= self._held_until:
             drift.update_drift(self._keys, sweep, self._prior, report, self._drift.parameters)

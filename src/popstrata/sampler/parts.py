@@ -38,6 +38,9 @@ class Part:
         """The values to add to the traces on a kept sweep."""
         return {}
 
+    def restored(self) -> None:
+        """Rebuild whatever follows from the state, which has just been loaded."""
+
     def relabel(self, chain: int, order: I64) -> None:
         """Give the number k to what was population order[k]."""
         for array in self.by_population:
@@ -53,8 +56,11 @@ class FrequencyPrior(Part):
         """Log frequencies [chain, population, allele] of a chunk."""
         raise NotImplementedError
 
-    def finish(self, sweep: int) -> None:
-        """Called once every chunk has been drawn."""
+    def finish(self, sweep: int, log_odds: F64, common: F64) -> None:
+        """Called once every chunk has been drawn, with sums to which more log-odds may be added."""
+
+    def join_loci(self, sets: list[list[int]]) -> None:
+        """Hear which sets of loci are strong signals."""
 
     def means(self, alleles: I64, kept: int) -> Array:
         """Posterior mean frequencies [chain, population, allele]."""
@@ -73,6 +79,10 @@ class DiseaseModel(Part):
     def begin(self) -> float:
         """Start a sweep, and return the relative cost of `visit`, or 0 if no chunk is needed."""
         return 0.0
+
+    def strong_sets(self) -> list[list[int]]:
+        """Sets, with no locus in common, whose carriers the chains take to be at very high risk."""
+        return []
 
     def visit(self, block: Block) -> None:
         """See a chunk."""
