@@ -9,7 +9,8 @@ from popstrata.sampler.chains import SIZE_PRIOR
 from popstrata.sampler.frequencies import DRIFT_PRIOR
 from tests.reference.genotypes import allele_loci, copies_at
 
-_CONCENTRATION_NODES = 24
+# ln θ in prior standard deviations. An even grid resolves a narrow posterior better than Gauss-Hermite nodes.
+_SCORES = np.linspace(-5.5, 5.5, 34)
 
 
 def _log_sequence_chance(counts, pseudocounts):
@@ -73,12 +74,11 @@ def drift_posterior(calls, n_populations, pseudocounts):
     Sizes, indicators and ancestral frequencies are means given the rest: statistics must be linear in each.
     """
     populations, members = _assignments(calls.shape[2], n_populations)
-    scores, concentration_weights = np.polynomial.hermite_e.hermegauss(_CONCENTRATION_NODES)
-    log_concentrations = DRIFT_PRIOR.log_concentration_mean + DRIFT_PRIOR.log_concentration_sd * scores
+    log_concentrations = DRIFT_PRIOR.log_concentration_mean + DRIFT_PRIOR.log_concentration_sd * _SCORES
     (shares, _), share_weights = _dirichlet_rule([DRIFT_PRIOR.share_a, DRIFT_PRIOR.share_b], len(calls) + 2)
     parts, shapes = size_mixture(members.sum(axis=2))
     sizes = (parts[..., None] * shapes / shapes.sum(axis=2, keepdims=True)).sum(axis=0)
-    weights = np.einsum("z,t,s->zts", parts.sum(axis=0), concentration_weights, share_weights)
+    weights = np.einsum("z,t,s->zts", parts.sum(axis=0), np.exp(-(_SCORES**2) / 2), share_weights)
     informative, loci = np.zeros((*weights.shape, len(calls))), allele_loci(calls)
     ancestral = np.ones((*weights.shape[:2], len(loci)))
     for number, copies in enumerate(map(copies_at, calls)):

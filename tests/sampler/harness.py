@@ -13,7 +13,7 @@ LARGEST_Z = 5.5
 """A right sampler passes this in all of the few hundred statistics, on all but about one seed in 1,000."""
 
 _BATCHES, _DRAWS_A_BATCH = 50, 3000
-_ROUNDING = 1e-6
+_UNSEEN_DRAWS = 3  # so that an event too rare to have been seen is not taken to have no error
 
 
 def _columns(statistics):
@@ -86,7 +86,8 @@ class Experiment:
         # Chains are independent. Where there can be only one, its long batches nearly are.
         units = np.mean(means, axis=0 if n_chains > 1 else 1)
         mean, variance = self.expected
-        errors = np.sqrt(units.var(axis=0, ddof=1) / len(units) + variance) + _ROUNDING
+        least = _UNSEEN_DRAWS / (_BATCHES * len(values))
+        errors = np.sqrt(units.var(axis=0, ddof=1) / len(units) + variance + least**2)
         return dict(zip(names, (units.mean(axis=0) - mean) / errors, strict=True))
 
     def largest_z(self):

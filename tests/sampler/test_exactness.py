@@ -10,7 +10,7 @@ from popstrata_kernels.signals import SCOPE, SIZE
 from tests.sampler.ancestry_experiments import DriftPosterior, PaperClusters, RedrawnGenotypes
 from tests.sampler.disease_experiments import DiseasePosterior, RedrawnLabels
 from tests.sampler.harness import LARGEST_Z
-from tests.support.calls import by_falling_count, random_calls
+from tests.support.calls import by_falling_count, made_rarer, random_calls
 
 
 def written(*loci):
@@ -24,14 +24,15 @@ def written(*loci):
 
 # Populations of two or three drift visibly only if each member brings many copies.
 MIXED = written(
-    "000000 000001 111111 011111 000111",
+    "000000 000011 111111 001111 000111",
     "00     01     23     34     2.    ",
-    "0000   ....   1112   1122   0002  ",
+    "0001   ....   1112   1122   0002  ",
     "00     00     00     00     00    ",
     "0      00     1      11     ..    ",
-    "111111 111111 000000 000000 ......",
+    "111    011    000    001    ...   ",
 )
-RARE_SNPS = random_calls(np.random.default_rng(1), 6, [2] * 32, ploidy=4, missing=0.1)
+RNG = np.random.default_rng(1)
+RARE_SNPS = made_rarer(RNG, random_calls(RNG, 6, [2] * 32, ploidy=4, missing=0.1), 0.5)
 SNPS = written(
     "0000 0000 0001 0000 1111 1111 0111 1111",
     "01   11   00   00   ..   01   00   11  ",
