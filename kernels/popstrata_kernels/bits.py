@@ -37,9 +37,15 @@ def opaque(_: Any, value: Any) -> Any:
 
 
 @inlined
-def index(value: Any) -> np.uint64:
+def index(value: Any) -> Any:
     """An index known not to be negative. Numba then leaves out the wrap-around, which blocks vectorising."""
     return np.uint64(value)
+
+
+@inlined
+def wide(value: Any) -> Any:
+    """A plain int64. Numba would compile a callee again for each narrower type, and for each constant."""
+    return np.int64(value)
 
 
 @inlined

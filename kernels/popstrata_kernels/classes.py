@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from popstrata_kernels.arrays import I64, U64, Array, Bool
-from popstrata_kernels.bits import count_common, list_common
+from popstrata_kernels.bits import count_common, list_common, wide
 from popstrata_kernels.jit import kernel, subroutine
 from popstrata_kernels.planes import MAX_PLOIDY, MISSING, Planes
 
@@ -109,7 +109,7 @@ def classify(planes: Planes, n_individuals: int) -> Classes:
                 any_rare = True
                 _add_copies(pooled, planes.bits[plane], planes.copies[plane])
             elif planes.allele[plane] > 0:
-                end = _split(bits, dose, first, end, planes.bits[plane], np.int64(planes.copies[plane]))
+                end = _split(bits, dose, first, end, planes.bits[plane], wide(planes.copies[plane]))
         if any_rare:
             for digit in range(_DIGITS):
                 end = _split(bits, dose, first, end, pooled[digit], 1 << digit)

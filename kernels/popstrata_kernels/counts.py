@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from popstrata_kernels.arrays import I32, I64, U32, U64
-from popstrata_kernels.bits import by_individual, count_common, index, list_common
+from popstrata_kernels.bits import by_individual, count_common, index, list_common, wide
 from popstrata_kernels.jit import allocating, kernel, subroutine
 from popstrata_kernels.planes import Planes
 
@@ -45,7 +45,7 @@ def _arrange(bits: U64, set_bits: I32) -> tuple[I32, U32, U32]:
                 entries[entry, 0], entries[entry, 1] = next_place, members[i]
                 entry += 1
             next_place += 1
-    return place, by_individual(bits, dense[:n_dense], np.int64(0)), entries
+    return place, by_individual(bits, dense[:n_dense], wide(0)), entries
 
 
 @kernel

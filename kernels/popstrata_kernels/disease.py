@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from popstrata_kernels.arrays import F32, F64, I32, U64
+from popstrata_kernels.bits import wide
 from popstrata_kernels.classes import Codes
 from popstrata_kernels.effects import (
     Design,
@@ -23,8 +24,9 @@ from popstrata_kernels.signals import KIND, SCOPE, SIZE
 
 MEAN_BASELINE_SD = 1.5
 BASELINE_SPREADS = np.array([0.05, 0.15, 0.45, 1.35])
-BASELINE_SPREAD_CHANCES = np.array([0.8, 0.16, 0.0399, 0.0001])
-"""Baselines are nearly equal unless the data insist. Otherwise weak clusters would follow the labels."""
+BASELINE_SPREAD_CHANCES = np.array([0.85, 0.1498, 0.000199, 0.000001])
+"""Baselines are nearly equal unless the data insist. Otherwise weak clusters would follow the labels, and
+explain a real signal away. Where the clusters are clear, a real difference easily outweighs these odds."""
 
 
 class Disease(NamedTuple):
@@ -46,14 +48,14 @@ class Proposals(NamedTuple):
 @subroutine
 def _apply(fit: Fit, design: Design, signal: I32, effects: F64, amount: float) -> None:
     spread(design, effects, fit.effect)
-    set_scope(fit, np.int64(signal[SCOPE]), amount)
+    set_scope(fit, wide(signal[SCOPE]), amount)
     apply_effect(fit)
 
 
 @subroutine
 def _log_likelihood_with(fit: Fit, design: Design, signal: I32, effects: F64) -> float:
     spread(design, effects, fit.effect)
-    set_scope(fit, np.int64(signal[SCOPE]), 1.0)
+    set_scope(fit, wide(signal[SCOPE]), 1.0)
     return log_likelihood(fit)
 
 
@@ -77,7 +79,7 @@ def _update_slot(
         _apply(fit, design, old, effects, -1.0)
         fit.scale[:] = 0
         without = log_likelihood(fit)
-        prior = effect_prior(design, np.int64(old[KIND]))
+        prior = effect_prior(design, wide(old[KIND]))
         law = fit_effects(design, old, prior, fit)
         draw_around(
             stream, design, effects, law.variance, 4 * uniform(stream) / math.sqrt(design.n_effects), trial
@@ -96,7 +98,7 @@ def _update_slot(
         if old[SIZE]:
             new_design = make_design(proposals.codes, proposals.row_of, new, labels)
         if new_design.n_effects:
-            prior = effect_prior(new_design, np.int64(new[KIND]))
+            prior = effect_prior(new_design, wide(new[KIND]))
             law = fit_effects(new_design, new, prior, fit)
             draw_around(stream, new_design, law.mean, law.variance, 1.0, trial)
             proposed = _log_likelihood_with(fit, new_design, new, trial)
@@ -179,7 +181,7 @@ def _update_baselines(
         score += math.log(BASELINE_SPREAD_CHANCES[other]) + gumbel(stream)
         if score > best:
             best, level = score, other
-    other = level + 2 * below(stream, np.int64(2)) - 1
+    other = level + 2 * below(stream, 2) - 1
     if not 0 <= other < BASELINE_SPREADS.size:
         return level
     mean = baselines.mean()
@@ -208,7 +210,7 @@ def update_disease(
     weights are P(population | genotypes), and centre is the prior mean of the baselines.
     """
     for chain in range(first, last):
-        stream, signals = open_stream(keys[chain], sweep, np.int64(RISK_SITE)), disease.signals[chain]
+        stream, signals = open_stream(keys[chain], sweep, wide(RISK_SITE)), disease.signals[chain]
         fit = start_fit(labels, weights[chain], disease.baselines[chain], label_chances[chain])
         for slot in range(signals.shape[0]):
             if signals[slot, SIZE]:
@@ -219,7 +221,7 @@ def update_disease(
         for slot in range(signals.shape[0]):
             if proposals.log_ratios[chain, slot] > -np.inf:
                 current = _update_slot(stream, labels, fit, disease, proposals, chain, slot, current)
-        baselines, level = disease.baselines[chain], np.int64(disease.spread[chain])
+        baselines, level = disease.baselines[chain], wide(disease.spread[chain])
         disease.spread[chain] = _update_baselines(
             stream, labels, fit, centre, log_sizes[chain], baselines, level, current
         )

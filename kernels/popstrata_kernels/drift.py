@@ -13,7 +13,7 @@ import numpy as np
 
 from popstrata_kernels import maths
 from popstrata_kernels.arrays import F32, F64, I32, I64, U64, Bool
-from popstrata_kernels.bits import index
+from popstrata_kernels.bits import index, wide
 from popstrata_kernels.counts import Chunk
 from popstrata_kernels.frequencies import (
     Visit,
@@ -379,7 +379,7 @@ def update_drift(keys: U64, sweep: int, prior: DriftPrior, report: F64, paramete
     """Draw the share, decide on the proposed θ, and propose the next. report is summed over chunks."""
     shapes, owner = np.empty((1, 2), np.float32), np.zeros(2, np.int32)
     for chain in range(keys.size):
-        stream, own = open_stream(keys[chain], sweep, np.int64(DRIFT_SITE)), parameters[chain]
+        stream, own = open_stream(keys[chain], sweep, wide(DRIFT_SITE)), parameters[chain]
         informative, variable = report[chain, INFORMATIVE], report[chain, VARIABLE]
         shapes[0, 0], shapes[0, 1] = prior.share_a + informative, prior.share_b + variable - informative
         own[SHARE] = min(max(math.exp(log_dirichlets(stream, shapes, owner)[0, 0]), 1e-9), 1 - 1e-9)

@@ -11,6 +11,7 @@ import numpy as np
 
 from popstrata_kernels import maths
 from popstrata_kernels.arrays import F32, F64, I32, U64, Array
+from popstrata_kernels.bits import wide
 from popstrata_kernels.classes import UNCALLED, Codes
 from popstrata_kernels.jit import allocating, kernel, subroutine
 from popstrata_kernels.random import normal
@@ -56,7 +57,7 @@ def _fill_cells(codes: Codes, row_of: I32, signal: I32, sign: F32, cell: Array, 
     cell[:] = 0
     for i in range(LOCI, LOCI + signal[SIZE]):
         classes, radix = codes.classes[row_of[signal[i]]], np.uint8(codes.n_classes[row_of[signal[i]]])
-        n_cells *= radix
+        n_cells *= wide(radix)
         if n_cells > MAX_CELLS:
             return 0
         for n in range(cell.size):
@@ -82,7 +83,7 @@ def _fill_scores(codes: Codes, row_of: I32, signal: I32, sign: F32, score: F32, 
     for n in range(score.size):
         counted = np.int32(called[n] & (sign[n] != 0))
         total, count = np.int32(total + counted * np.int32(score[n])), np.int32(count + counted)
-    mean = np.float32(total / max(count, 1))
+    mean = np.float32(total / count if count else 0)
     for n in range(score.size):
         score[n] = (score[n] - mean) * np.float32(called[n])
 
@@ -173,7 +174,7 @@ def fit_effects(design: Design, signal: I32, prior: Normal, fit: Fit) -> Normal:
     """A Laplace approximation by Fisher scoring. It starts from the prior, never from the effects."""
     rows = np.zeros((5, MAX_CELLS + 1))
     mean, variance, target, gradient, information = rows[0], rows[1], rows[2], rows[3], rows[4]
-    set_scope(fit, np.int64(signal[SCOPE]), 1.0)
+    set_scope(fit, wide(signal[SCOPE]), 1.0)
     mean[0] = prior.mean[0]
     for _ in range(_MOST_NEWTON_STEPS):
         spread(design, mean, fit.effect)

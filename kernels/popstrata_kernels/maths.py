@@ -12,8 +12,8 @@ from llvmlite import ir
 from popstrata_kernels.arrays import F32, Array
 from popstrata_kernels.jit import by_type, inlined, intrinsic, reduction
 
-_INTEGER_LIKE = {32: np.int32, 64: np.int64}
-_REAL = {32: np.float32, 64: np.float64}
+_INTEGER_LIKE: dict[int, Any] = {32: np.int32, 64: np.int64}
+_REAL: dict[int, Any] = {32: np.float32, 64: np.float64}
 
 
 @intrinsic

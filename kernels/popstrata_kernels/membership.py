@@ -9,7 +9,7 @@ import numpy as np
 
 from popstrata_kernels import maths
 from popstrata_kernels.arrays import F32, F64, I16, U64
-from popstrata_kernels.bits import count_common, index, pack_flags
+from popstrata_kernels.bits import count_common, index, pack_flags, wide
 from popstrata_kernels.counts import Chunk
 from popstrata_kernels.jit import kernel
 from popstrata_kernels.product import add_product, add_sparse_product, on_grid
@@ -131,7 +131,7 @@ def draw_populations(
             for n in range(n_individuals):
                 own[k, n] *= chances[k, n]
                 evidence[n] += own[k, n]
-        rest = uniforms(open_stream(keys[chain], sweep, np.int64(MEMBERSHIP_SITE)), n_individuals)
+        rest = uniforms(open_stream(keys[chain], sweep, wide(MEMBERSHIP_SITE)), n_individuals)
         for k in range(n_populations):
             for n in range(n_individuals):
                 own[k, n] /= evidence[n]
@@ -175,7 +175,7 @@ def draw_sizes(keys: U64, sweep: int, prior: F64, masks: U64, log_sizes: F32) ->
     n_chains, n_populations, _ = masks.shape
     shapes, owner = np.empty((1, n_populations), np.float32), np.zeros(n_populations, np.int32)
     for chain in range(n_chains):
-        stream, everyone = open_stream(keys[chain], sweep, np.int64(SIZES_SITE)), 0.0
+        stream, everyone = open_stream(keys[chain], sweep, wide(SIZES_SITE)), 0.0
         for k in range(n_populations):
             shapes[0, k] = count_common(masks[chain, k], masks[chain, k])
             everyone += shapes[0, k]

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from popstrata_kernels.arrays import F64, I32, U64
+from popstrata_kernels.bits import wide
 from popstrata_kernels.jit import inlined, kernel, subroutine
 from popstrata_kernels.random import PROPOSAL_SITE, below, open_stream, pick, uniform
 from popstrata_kernels.signals import (
@@ -21,6 +22,8 @@ from popstrata_kernels.signals import (
     SignalPrior,
     kind_chance,
     log_prior,
+    same_set,
+    shared_loci,
 )
 
 BIRTHS_PER_SWEEP = 2.0
@@ -41,15 +44,6 @@ class Candidates(NamedTuple):
 def _copy(source: I32, target: I32) -> None:
     for field in range(source.size):
         target[field] = source[field]
-
-
-@subroutine
-def _shared_loci(left: I32, right: I32) -> int:
-    shared = 0
-    for i in range(LOCI, LOCI + left[SIZE]):
-        for j in range(LOCI, LOCI + right[SIZE]):
-            shared += left[i] == right[j]
-    return shared
 
 
 @subroutine
@@ -85,11 +79,7 @@ def _log_fresh_chance(prior: SignalPrior, candidates: I32, chances: F64, signal:
     )
     for i in range(chances.size):
         candidate = candidates[i]
-        if (
-            candidate[LOCI] == signal[LOCI]
-            and candidate[SIZE] == size
-            and _shared_loci(candidate, signal) == size
-        ):
+        if same_set(candidate, signal):
             scope_chance = _HINT_CHANCE * (candidate[SCOPE] == signal[SCOPE]) + (1 - _HINT_CHANCE) / n_scopes
             own_kind_chance = _HINT_CHANCE * (candidate[KIND] == signal[KIND]) + (1 - _HINT_CHANCE) * kind
             total += (1 - _BLIND_CHANCE) * chances[i] * scope_chance * own_kind_chance
@@ -101,9 +91,9 @@ def _log_nearby_chance(candidates: I32, chances: F64, start: I32, end: I32) -> f
     """The chance of picking `end`'s set from the candidates that share a locus with `start`."""
     total, matching = 0.0, 0.0
     for i in range(chances.size):
-        if _shared_loci(candidates[i], start):
+        if shared_loci(candidates[i], start):
             total += chances[i]
-            matching += chances[i] * (candidates[i, SIZE] == end[SIZE] == _shared_loci(candidates[i], end))
+            matching += chances[i] * same_set(candidates[i], end)
     return math.log(matching / total) if matching else -np.inf
 
 
@@ -111,7 +101,7 @@ def _log_nearby_chance(candidates: I32, chances: F64, start: I32, end: I32) -> f
 def _move_nearby(stream: U64, candidates: I32, chances: F64, old: I32, new: I32) -> float:
     total = 0.0
     for i in range(chances.size):
-        if chances[i] and _shared_loci(candidates[i], old):
+        if chances[i] and shared_loci(candidates[i], old):
             total += chances[i]
             if uniform(stream) * total < chances[i]:
                 _copy(candidates[i], new)
@@ -169,7 +159,7 @@ def _change(
         log_ratio = _drop_locus(stream, prior.window, new) + _add_locus(stream, prior.window, new)
     else:
         # Loci in linkage can lie well beyond the window.
-        shift = int(100 ** uniform(stream)) * (2 * below(stream, np.int64(2)) - 1)
+        shift = int(100 ** uniform(stream)) * (2 * below(stream, 2) - 1)
         for i in range(LOCI, LOCI + size):
             new[i] += shift
     if uniform(stream) < 0.5:
@@ -219,7 +209,7 @@ def propose_signals(
     n_chains, n_slots, _ = signals.shape
     birth_chance = min(BIRTHS_PER_SWEEP / n_slots, 1.0)
     for chain in range(n_chains):
-        stream = open_stream(keys[chain], sweep, np.int64(PROPOSAL_SITE))
+        stream = open_stream(keys[chain], sweep, wide(PROPOSAL_SITE))
         own, chances = candidates.signals[chain], candidates.chances[chain]
         for slot in range(n_slots):
             old, new = signals[chain, slot], proposed[chain, slot]

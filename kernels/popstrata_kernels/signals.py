@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from popstrata_kernels.arrays import F64, I32, I64
-from popstrata_kernels.jit import subroutine
+from popstrata_kernels.jit import inlined, kernel, subroutine
 
 SIZE, SCOPE, KIND, LOCI = 0, 1, 2, 3
 
@@ -40,6 +40,7 @@ KINDS = (
     Kind(GENERAL, 0.0, 0.7, 0.075, 0.2),
     Kind(GENERAL, 0.0, 2.0, 0.075, 0.1),
 )
+PENETRANT = 4
 KIND_PATTERN = np.array([kind.pattern for kind in KINDS])
 KIND_MEAN = np.array([kind.mean for kind in KINDS])
 KIND_SD = np.array([kind.sd for kind in KINDS])
@@ -51,6 +52,8 @@ class SignalPrior(NamedTuple):
     log_kind_odds: F64  # [scope, kind] a further factor on them
     reach: I64  # [locus] one past the last locus that may come next in a set
     window: int
+    favoured: I32  # [set, field] signals that weigh more, in any scope
+    boosts: F64  # [set] by how many times their usual weight
 
 
 @subroutine
@@ -59,6 +62,20 @@ def kind_chance(signal: I32) -> float:
 
 
 @subroutine
+def shared_loci(left: I32, right: I32) -> int:
+    shared = 0
+    for i in range(LOCI, LOCI + left[SIZE]):
+        for j in range(LOCI, LOCI + right[SIZE]):
+            shared += left[i] == right[j]
+    return shared
+
+
+@inlined
+def same_set(left: I32, right: I32) -> bool:
+    return bool(left[LOCI] == right[LOCI] and left[SIZE] == right[SIZE] == shared_loci(left, right))
+
+
+@kernel
 def log_prior(prior: SignalPrior, signal: I32) -> float:
     """Against an empty slot, and without the effects."""
     size = signal[SIZE]
@@ -69,8 +86,9 @@ def log_prior(prior: SignalPrior, signal: I32) -> float:
     for i in range(LOCI, LOCI + size - 1):
         if not signal[i] < signal[i + 1] < prior.reach[signal[i]]:
             return -np.inf
-    return float(
-        prior.log_odds[signal[SCOPE], size]
-        + prior.log_kind_odds[signal[SCOPE], signal[KIND]]
-        + math.log(kind_chance(signal))
-    )
+    weight = kind_chance(signal)
+    for i in range(prior.boosts.size):
+        if prior.favoured[i, KIND] == signal[KIND] and same_set(prior.favoured[i], signal):
+            weight *= 1 + prior.boosts[i]
+    scope = signal[SCOPE]
+    return float(prior.log_odds[scope, size] + prior.log_kind_odds[scope, signal[KIND]] + math.log(weight))

@@ -118,7 +118,7 @@ def simulate(
         and (earlier := [*Path(out).glob("study.[bf][eia][dm]"), *Path(out).glob("truth*")])
     ):
         raise InputError(f"{earlier[0]} already exists. Give another --out, or replace it with --overwrite.")
-    study = simulate_study(*_sorted_into(scenario, Scenario), draw_seed() if seed is None else seed)
+    study = simulate_study(_sorted_into(scenario, Scenario)[0], draw_seed() if seed is None else seed)
     if out is not None:
         write_study(study, Path(out))
     return study

@@ -33,7 +33,7 @@ def _add_fields(
 ) -> None:
     group = parser.add_argument_group(title)
     for option in (option for option in fields(kind) if option.name not in without):
-        value_type = (
+        value_type: Any = (
             typing.get_args(option.type)[0] if isinstance(option.type, types.UnionType) else option.type
         )
         details = {key: option.metadata[key] for key in ("choices", "required") if key in option.metadata}

@@ -10,13 +10,25 @@ from popstrata.chunks import Genotypes
 from popstrata.genotypes import CASE, CONTROL
 from popstrata.sampler.candidates import PER_SCAN, scan
 from popstrata.sampler.code_pool import CodePool
+from popstrata.sampler.favoured import Favoured, favoured_sets
 from popstrata.sampler.parts import Ancestry, DiseaseModel
 from popstrata.sampler.sets import SetSpace
 from popstrata_kernels.arrays import F32, I8, I64, Array, Bool
 from popstrata_kernels.disease import Disease, Proposals, update_disease
 from popstrata_kernels.proposals import Candidates, propose_signals
 from popstrata_kernels.risk import Labels
-from popstrata_kernels.signals import CARRIER, KIND, KIND_SD, KINDS, LOCI, MAX_CELLS, SCOPE, SIZE, SignalPrior
+from popstrata_kernels.signals import (
+    CARRIER,
+    KIND,
+    KIND_SD,
+    KINDS,
+    LOCI,
+    MAX_CELLS,
+    SCOPE,
+    SIZE,
+    SignalPrior,
+    log_prior,
+)
 
 SIGNALS_OF_ITS_OWN, SIGNALS_SHARED = 0.5, 0.5
 """The prior mean number of signals of each population, and of shared ones."""
@@ -28,7 +40,9 @@ _HELD_WEIGHT = 0.2  # of a candidate that overlaps a signal which the chain alre
 _STRONG_GAIN, _STRONG_EFFECT = 15.0, 1.5
 
 
-def signal_prior(space: SetSpace, expected_sizes: list[float], n_slots: int) -> SignalPrior:
+def signal_prior(
+    space: SetSpace, expected_sizes: list[float], n_slots: int, favoured: Favoured
+) -> SignalPrior:
     """The number of signals in a scope is nearly Poisson."""
     n_populations = len(expected_sizes)
     means, sizes = [SIGNALS_OF_ITS_OWN] * n_populations, list(expected_sizes)
@@ -42,7 +56,7 @@ def signal_prior(space: SetSpace, expected_sizes: list[float], n_slots: int) -> 
     ]
     log_kind_odds = np.zeros((len(means), len(KINDS)))
     log_kind_odds[n_populations:, KIND_SD > LARGEST_MODEST_SD] = math.log(SHARING_OF_LARGE_EFFECTS)
-    return SignalPrior(np.array(log_odds), log_kind_odds, space.reach, space.window)
+    return SignalPrior(np.array(log_odds), log_kind_odds, space.reach, space.window, *favoured)
 
 
 def as_labels(labels: I8, offset: F32 | None = None) -> Labels:
@@ -71,7 +85,8 @@ class BayesDisease(DiseaseModel):
         self._data, self._space, self._status = data, space, labels
         self.labels = as_labels(labels, offset)
         self.centre = math.log((np.sum(labels == CASE) + 0.5) / (np.sum(labels == CONTROL) + 0.5))
-        self.prior = signal_prior(space, expected_sizes, n_slots) if space.max_size else None
+        favoured = favoured_sets(data, space, self.labels.sign != 0)
+        self.prior = signal_prior(space, expected_sizes, n_slots, favoured) if space.max_size else None
         self._unshared_until = unshared_until
         slots, n_fields = (n_chains, n_slots), LOCI + space.max_size
         self.disease = Disease(
@@ -89,8 +104,13 @@ class BayesDisease(DiseaseModel):
         )
 
         scopes = (n_chains, self._n_populations + (self._n_populations > 1))
-        self._found = np.zeros((*scopes, PER_SCAN, n_fields), np.int32)
-        self._found_weights, self._chances = np.zeros((2, *scopes, PER_SCAN))
+        n_candidates = PER_SCAN + len(favoured.boosts)
+        self._found = np.zeros((*scopes, n_candidates, n_fields), np.int32)
+        self._found_weights, self._chances = np.zeros((2, *scopes, n_candidates))
+        self._found[:, :, PER_SCAN:], self._found_weights[..., PER_SCAN:] = (
+            favoured.signals,
+            np.sqrt(favoured.boosts.clip(0, 1e4)),
+        )
         self._scanned = np.zeros((*scopes, len(labels)), bool)
         self._candidates = Candidates(
             self._found.reshape(n_chains, -1, n_fields), self._chances.reshape(n_chains, -1)
@@ -157,7 +177,7 @@ class BayesDisease(DiseaseModel):
         disease, votes = self.disease, Counter[tuple[int, ...]]()
         for chain, slot in np.argwhere(disease.signals[..., SIZE]):
             signal = disease.signals[chain, slot]
-            evidence = disease.gains[chain, slot] + self.prior.log_odds[0, signal[SIZE]]
+            evidence = disease.gains[chain, slot] + log_prior(self.prior, signal)
             if (
                 KINDS[signal[KIND]].pattern == CARRIER
                 and disease.effects[chain, slot, 0] > _STRONG_EFFECT
@@ -191,7 +211,7 @@ class BayesDisease(DiseaseModel):
                     groups.append(members)
         found = scan(self._data, self._space, self._status, groups) if groups else []
         for place, group in group_of.items():
-            self._found[place], self._found_weights[place] = found[group]
+            self._found[place][:PER_SCAN], self._found_weights[place][:PER_SCAN] = found[group]
         self._number_candidates()
 
     def _number_candidates(self) -> None:

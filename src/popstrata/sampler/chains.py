@@ -47,7 +47,7 @@ class Chains:
         n_chains, n_populations = settings.chains, settings.K
         shape = (n_chains, n_populations, data.n_individuals)
         self.ancestry = Ancestry(
-            keys=np.random.SeedSequence(settings.seed).generate_state(n_chains, np.uint64),
+            keys=np.random.SeedSequence(settings.seed).generate_state(n_chains, np.uint64).astype(np.uint64),
             populations=np.zeros((n_chains, data.n_individuals), np.int16),
             masks=to_mask(np.broadcast_to(np.arange(n_populations)[:, None] == 0, shape)),
             log_sizes=np.full(shape[:2], -math.log(n_populations), np.float32),
@@ -190,7 +190,10 @@ class Chains:
         return Draws(self._membership_sums / self.schedule.kept, self.traces.arrays())
 
     def _live_arrays(self) -> dict[str, Array]:
-        arrays = {"populations": self.ancestry.populations, "membership_sums": self._membership_sums}
+        arrays: dict[str, Array] = {
+            "populations": self.ancestry.populations,
+            "membership_sums": self._membership_sums,
+        }
         for prefix, part in (("frequencies", self.frequencies), ("disease", self.disease)):
             arrays |= {f"{prefix}/{name}": array for name, array in (part.state | part.sums).items()}
         return arrays

@@ -7,7 +7,7 @@ import numpy as np
 from popstrata.chunks import Block, Genotypes
 from popstrata_kernels.arrays import F64, I64
 from popstrata_kernels.bits import by_individual
-from popstrata_kernels.classes import Codes, classify, write_codes
+from popstrata_kernels.classes import UNCALLED, Classes, Codes, classify, write_codes
 from popstrata_kernels.search import Region
 
 
@@ -44,9 +44,14 @@ class SetSpace:
             stop = int(self.reach[stop - 1])
         return stop
 
-    def region(self, block: Block, n_individuals: int) -> Region:
-        classes, length = classify(block.planes, n_individuals), len(block.planes.ploidy)
+    def classes(self, block: Block, n_individuals: int) -> tuple[Classes, I64]:
+        """A block's genotype classes, and `reach` counted from its first locus."""
+        length = len(block.planes.ploidy)
         reach = np.minimum(self.reach[block.start : block.start + length] - block.start, length)
+        return classify(block.planes, n_individuals), reach
+
+    def region(self, block: Block, n_individuals: int) -> Region:
+        classes, reach = self.classes(block, n_individuals)
         return Region(classes, by_individual(classes.bits, np.arange(len(classes.bits)), 2), reach)
 
 
@@ -68,7 +73,7 @@ def codes_of(data: Genotypes, loci: list[int]) -> Codes:
 
 def cells_of(codes: Codes) -> tuple[I64, I64]:
     """Each individual's cell, and one member of each cell. Any missing call puts it in one cell after these."""
-    called = (codes.classes < codes.n_classes[:, None]).all(axis=0)
+    called = (codes.classes == UNCALLED).sum(axis=0) == 0
     cells, members = np.zeros(called.sum(), np.int64), np.zeros(1, np.int64)
     for classes in codes.classes:
         _, members, cells = np.unique(cells * 256 + classes[called], return_index=True, return_inverse=True)

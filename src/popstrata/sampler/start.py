@@ -6,7 +6,7 @@ import numpy as np
 
 from popstrata.chunks import Genotypes
 from popstrata.relatedness import principal_components
-from popstrata_kernels.arrays import F64, I16
+from popstrata_kernels.arrays import F64, I16, Array
 
 _SPARE_COMPONENTS = 6
 _TRIES_IN_ALL, _FEWEST_TRIES = 12, 3
@@ -37,11 +37,11 @@ def component_start(data: Genotypes, n_chains: int, n_populations: int, rng: np.
     return np.array([_best_k_means(points, n_populations, tries, rng) for _ in range(n_chains)], np.int16)
 
 
-def _best_k_means(points: F64, n_clusters: int, tries: int, rng: np.random.Generator) -> I16:
+def _best_k_means(points: F64, n_clusters: int, tries: int, rng: np.random.Generator) -> Array:
     from scipy.cluster.vq import kmeans2
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # an empty cluster is only a poor try
-        fits = [kmeans2(points, n_clusters, iter=15, minit="++", seed=rng) for _ in range(tries)]  # type: ignore[call-overload]
-    clusters: I16 = min(fits, key=lambda fit: np.sum((points - fit[0][fit[1]]) ** 2))[1]
+        fits = [kmeans2(points, n_clusters, iter=15, minit="++", seed=rng) for _ in range(tries)]
+    clusters: Array = min(fits, key=lambda fit: np.sum((points - fit[0][fit[1]]) ** 2))[1]
     return clusters

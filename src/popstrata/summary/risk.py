@@ -30,7 +30,8 @@ def risk_table(data: Genotypes, labels: I8, membership: F64, records: Records, s
     cells, examples = cells_of(codes)
     weight = membership[signal.scope] if signal.scope < len(membership) else np.ones(len(labels))
     cases, controls = (
-        np.bincount(cells, weight * (labels == label))[: len(examples)] for label in (CASE, CONTROL)
+        np.bincount(cells, weight * (labels == label))[: len(examples)].astype(float)
+        for label in (CASE, CONTROL)
     )
     if records.effects.size:
         log_odds = _sampled_log_odds(codes, labels, records, signal, examples)
