@@ -63,16 +63,18 @@ def test_drifted_frequencies_report_their_likelihood_and_means(calls, rng, pseud
     chunk, members, loci = chunk_of(calls), random_members(rng, 2, 3, calls.shape[2]), allele_loci(calls)
     n_loci, n_alleles = FIRST_LOCUS + len(calls), FIRST_ALLELE + len(loci)
     state = drift.Drift(
-        np.zeros((2, n_loci), bool),
-        np.full((2, n_alleles), 0.5, np.float32),
-        np.tile([0.7, concentration, concentration], (2, 1)),
-        np.zeros((2, n_loci), np.int32),
+        informative=np.zeros((2, n_loci), bool),
+        ancestral=np.full((2, n_alleles), 0.5, np.float32),
+        parameters=np.tile([0.7, concentration, concentration], (2, 1)),
+        excluded=rng.random(n_loci) < rng.choice([0, 0.2]),
+        times_informative=np.zeros((2, n_loci), np.int32),
     )
     sums, report = np.zeros((2, 3, n_alleles)), np.empty((2, 4))
     counts, pseudocounts = count_alleles(chunk, to_mask(members)), np.full(len(loci), pseudocount, np.float32)
     drawn = drift.draw_drifted(chunk, counts, visit_of(2), pseudocounts, sums, state, report)
 
-    counts, variable = members @ allele_copies(calls).T, np.bincount(loci, minlength=len(calls)) > 1
+    counts, excluded = members @ allele_copies(calls).T, state.excluded[FIRST_LOCUS:]
+    variable = (np.bincount(loci, minlength=len(calls)) > 1) & ~excluded
     informative = state.informative[:, FIRST_LOCUS:]
     assert not informative[:, ~variable].any()
     np.testing.assert_array_equal(state.times_informative, state.informative)
@@ -82,4 +84,5 @@ def test_drifted_frequencies_report_their_likelihood_and_means(calls, rng, pseud
     np.testing.assert_allclose(report[:, drift.LOG_LIKELIHOOD], (counts * drawn).sum(axis=(1, 2)), 1e-5, 1e-5)
     drifted = counts + concentration * state.ancestral[:, None, FIRST_ALLELE:]
     shapes = np.where(informative[:, None, loci], drifted, counts.sum(axis=1, keepdims=True) + pseudocount)
+    shapes = np.where(excluded[loci], counts + 0.5, shapes)
     np.testing.assert_allclose(sums[..., FIRST_ALLELE:], normalised(shapes, loci), 1e-5)

@@ -7,7 +7,7 @@ from scipy.special import gammaln, poch, roots_jacobi, softmax
 
 from popstrata.sampler.chains import SIZE_PRIOR
 from popstrata.sampler.frequencies import DRIFT_PRIOR
-from tests.reference.genotypes import allele_loci, copies_at
+from tests.reference.genotypes import allele_loci, copies_at, doses_at
 
 # ln θ in prior standard deviations. An even grid resolves a narrow posterior better than Gauss-Hermite nodes.
 _SCORES = np.linspace(-5.5, 5.5, 34)
@@ -68,7 +68,14 @@ def size_mixture(counts):
     return np.array(parts), np.array([counts + pseudocount for pseudocount, _ in SIZE_PRIOR])
 
 
-def drift_posterior(calls, n_populations, pseudocounts):
+def _marker_chance(calls, members):
+    """[assignment] for who has a minor allele at all these loci, with a flat prior in each population."""
+    doses = np.array([doses_at(locus) for locus in calls])
+    carries, called = (doses > 0).all(axis=0), (doses >= 0).all(axis=0)
+    return np.exp(_log_sequence_chance(members @ np.array([carries, called & ~carries]).T, 1.0).sum(axis=1))
+
+
+def drift_posterior(calls, n_populations, pseudocounts, joined=()):
     """States on a grid of assignment × θ × share, and their probabilities.
 
     Sizes, indicators and ancestral frequencies are means given the rest: statistics must be linear in each.
@@ -79,10 +86,12 @@ def drift_posterior(calls, n_populations, pseudocounts):
     parts, shapes = size_mixture(members.sum(axis=2))
     sizes = (parts[..., None] * shapes / shapes.sum(axis=2, keepdims=True)).sum(axis=0)
     weights = np.einsum("z,t,s->zts", parts.sum(axis=0), np.exp(-(_SCORES**2) / 2), share_weights)
+    if joined:
+        weights *= _marker_chance(calls[joined], members)[:, None, None]
     informative, loci = np.zeros((*weights.shape, len(calls))), allele_loci(calls)
     ancestral = np.ones((*weights.shape[:2], len(loci)))
     for number, copies in enumerate(map(copies_at, calls)):
-        if len(copies) > 1:
+        if len(copies) > 1 and number not in joined:
             own = pseudocounts[loci == number].astype(float)
             factors, ancestral[..., loci == number] = _drifted(
                 members @ copies.T, own, np.exp(log_concentrations)

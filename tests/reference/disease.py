@@ -44,7 +44,8 @@ def design_matrix(calls, pattern, labelled):
 
 
 class DiseasePrior:
-    def __init__(self, calls, labels, offset, sets, n_populations, n_slots, expected_size):
+    def __init__(self, calls, labels, offset, sets, n_populations, n_slots, expected_size, boosts):
+        """boosts[kind, loci] is added to a signal's prior weight of 1."""
         self._offset, self._labelled = offset, labels >= 0
         self._n_populations, self._n_slots = n_populations, n_slots
         self.centre = np.log((np.sum(labels == 1) + 0.5) / (np.sum(labels == 0) + 0.5))
@@ -57,6 +58,7 @@ class DiseasePrior:
         for loci, chance in prior_chances(sets, expected_size).items():
             for number, kind in enumerate(KINDS):
                 weight = kind.weight_alone if len(loci) == 1 else kind.weight_together
+                weight *= 1 + boosts.get((number, loci), 0)
                 if weight and self._design(number, loci).shape[1] <= MAX_CELLS:
                     for scope, mean in enumerate([sum(means)] if n_populations == 1 else means):
                         rows.append([len(loci), scope, number, *loci, *padding[len(loci) :]])

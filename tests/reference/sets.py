@@ -5,6 +5,7 @@ from collections import Counter
 from itertools import pairwise
 
 import numpy as np
+from scipy.stats import poisson
 
 from popstrata_kernels.entropy import UNITS_PER_NAT
 
@@ -60,3 +61,12 @@ def smoothed_risks(classes, labels):
             alike = labels[(cell == classes.T).all(axis=1)]
             risks[n] = (np.sum(alike == 1) + overall) / (np.sum(alike >= 0) + 1)
     return risks
+
+
+def carrier_log_ratio(carries):
+    """For an excess of carriers at all of carries[locus, individual], or 0 within two standard deviations."""
+    observed = carries.all(axis=0).sum()
+    expected = carries.sum(axis=1).prod() / max(carries.shape[1], 1) ** (len(carries) - 1)
+    if observed <= expected + 2 * math.sqrt(expected):
+        return 0.0
+    return poisson.logpmf(observed, observed) - poisson.logpmf(observed, expected)

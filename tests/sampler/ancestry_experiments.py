@@ -16,7 +16,8 @@ from tests.support.memory import MemorySource, source_of, started_chains, stream
 
 # Sweeps are kept now and then, so that renumbering the populations is under test too.
 SIDE_BY_SIDE = {"chains": 128, "burn_in": 40, "thin": 10}
-ALONE = {"chains": 1, "burn_in": 40, "thin": 10**9}
+# Without a burn-in, no passing signal can have its loci joined, which would change the model.
+ALONE = {"chains": 1, "burn_in": 0, "thin": 10**9}
 
 
 def together(populations):
@@ -83,14 +84,17 @@ class _Drift(Experiment):
 
 
 class DriftPosterior(_Drift):
-    def __init__(self, calls, n_populations, pseudocount, loci_a_chunk):
+    def __init__(self, calls, n_populations, pseudocount, loci_a_chunk=None, joined=()):
         super().__init__(allele_loci(calls))
         self.calls, self.n_populations, self.pseudocount = calls, n_populations, pseudocount
-        self.loci_a_chunk = loci_a_chunk
+        self.loci_a_chunk, self.joined = loci_a_chunk, joined
 
     def start(self, seed):
         options = {"K": self.n_populations, "lambda_": self.pseudocount, "seed": seed, **SIDE_BY_SIDE}
-        return started_chains(source_of(self.calls), loci_a_chunk=self.loci_a_chunk, **options)
+        chains = started_chains(source_of(self.calls), loci_a_chunk=self.loci_a_chunk, **options)
+        if self.joined:
+            chains.disease.strong_sets = lambda: [self.joined]
+        return chains
 
     @cached_property
     def expected(self):
@@ -99,7 +103,8 @@ class DriftPosterior(_Drift):
         else:
             # Whatever was fitted to the SNPs is the prior, for the twin as for the sampler.
             pseudocounts = spectrum_pseudocounts(stream_of(source_of(self.calls)))
-        return self.weighted_sums(*ancestry.drift_posterior(self.calls, self.n_populations, pseudocounts)), 0
+        posterior = ancestry.drift_posterior(self.calls, self.n_populations, pseudocounts, self.joined)
+        return self.weighted_sums(*posterior), 0
 
 
 class RedrawnGenotypes(_Drift):

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from popstrata_kernels.disease import BASELINE_SPREADS
-from popstrata_kernels.signals import KIND, KINDS, LOCI, SCOPE, SIZE
+from popstrata_kernels.signals import KIND, KINDS, LOCI, PENETRANT, SCOPE, SIZE
 from tests.reference.ancestry import drift_posterior
 from tests.reference.disease import DiseasePrior, own_label_chances
 from tests.reference.genotypes import allele_loci
@@ -15,6 +15,8 @@ from tests.sampler.harness import Experiment
 from tests.support.memory import source_of, started_chains
 
 _MODEL = {"window": 2, "max_set_size": 3, "max_signals": 3, "expected_set_size": 1.5, "lambda_": 1.0}
+# So few loci never earn a boost of their own.
+_FAVOURED, _BOOST = (1, 3), 3.0
 
 
 def _own_risks(states):
@@ -34,7 +36,7 @@ class DiseasePosterior(Experiment):
     @cached_property
     def prior(self):
         model = (self.sets, self.n_populations, _MODEL["max_signals"], _MODEL["expected_set_size"])
-        return DiseasePrior(self.calls, self.labels, self.offset, *model)
+        return DiseasePrior(self.calls, self.labels, self.offset, *model, {(PENETRANT, _FAVOURED): _BOOST})
 
     @cached_property
     def _assignments(self):
@@ -50,6 +52,8 @@ class DiseasePosterior(Experiment):
         options = {"K": self.n_populations, "seed": seed, **_MODEL, **self.schedule}
         chains = started_chains(source_of(self.calls, self.chromosome_start), self.labels, **options)
         chains.disease.labels.offset[:] = self.offset
+        favoured = np.array([[2, 0, PENETRANT, *_FAVOURED, -1]], np.int32)
+        chains.disease.prior = chains.disease.prior._replace(favoured=favoured, boosts=np.array([_BOOST]))
         return chains
 
     def observe(self, chains):

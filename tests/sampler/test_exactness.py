@@ -52,7 +52,8 @@ LABELS = [1, 1, 0, 1, 0, 1, -1, 0]
 EXPERIMENTS = {
     "paper": PaperClusters(MIXED, 3, pseudocount=0.7),
     "drift": DriftPosterior(MIXED, 3, pseudocount=0.7, loci_a_chunk=3),
-    "drift with a fitted spectrum": DriftPosterior(RARE_SNPS, 2, pseudocount=None, loci_a_chunk=None),
+    "drift with a fitted spectrum": DriftPosterior(RARE_SNPS, 2, pseudocount=None),
+    "drift with joined loci": DriftPosterior(MIXED, 2, pseudocount=1.0, joined=[2, 4]),
     "labels in one population": DiseasePosterior(
         CROWDED, [0, 4, 5], [1, 1, 1, 1, 0, 1, 0, 0, -1, 0, 0, 1, 0, 0, -1, 0], 1
     ),
