@@ -24,9 +24,7 @@ from popstrata_kernels.signals import KIND, SCOPE, SIZE
 
 MEAN_BASELINE_SD = 1.5
 BASELINE_SPREADS = np.array([0.05, 0.15, 0.45, 1.35])
-BASELINE_SPREAD_CHANCES = np.array([0.85, 0.1498, 0.000199, 0.000001])
-"""Baselines are nearly equal unless the data insist. Otherwise weak clusters would follow the labels, and
-explain a real signal away. Where the clusters are clear, a real difference easily outweighs these odds."""
+"""The standard deviations that baselines may have around their mean."""
 
 
 class Disease(NamedTuple):
@@ -36,6 +34,8 @@ class Disease(NamedTuple):
     gains: F64  # [chain, slot] the log-likelihood that each signal adds
     baselines: F64  # [chain, population]
     spread: I32  # [chain] an index into BASELINE_SPREADS
+    centring: F32  # [chain, scope, individual] the weights under which effects average to zero
+    spread_chances: F64  # the prior of that index
 
 
 class Proposals(NamedTuple):
@@ -43,6 +43,11 @@ class Proposals(NamedTuple):
     log_ratios: F64  # [chain, slot]
     codes: Codes  # of every locus in the current and proposed signals
     row_of: I32  # [locus]
+
+
+@allocating
+def _design(proposals: Proposals, disease: Disease, chain: int, signal: I32) -> Design:
+    return make_design(proposals.codes, proposals.row_of, signal, disease.centring[chain, signal[SCOPE]])
 
 
 @subroutine
@@ -62,7 +67,6 @@ def _log_likelihood_with(fit: Fit, design: Design, signal: I32, effects: F64) ->
 @allocating
 def _update_slot(
     stream: U64,
-    labels: Labels,
     fit: Fit,
     disease: Disease,
     proposals: Proposals,
@@ -74,7 +78,7 @@ def _update_slot(
     old, new = disease.signals[chain, slot], proposals.signals[chain, slot]
     effects, log_ratio = disease.effects[chain, slot], proposals.log_ratios[chain, slot]
     trial, without = np.zeros(effects.size), current
-    design = make_design(proposals.codes, proposals.row_of, old if old[SIZE] else new, labels)
+    design = _design(proposals, disease, chain, old if old[SIZE] else new)
     if old[SIZE]:
         _apply(fit, design, old, effects, -1.0)
         fit.scale[:] = 0
@@ -96,7 +100,7 @@ def _update_slot(
     proposed, new_design = without, design
     if new[SIZE]:
         if old[SIZE]:
-            new_design = make_design(proposals.codes, proposals.row_of, new, labels)
+            new_design = _design(proposals, disease, chain, new)
         if new_design.n_effects:
             prior = effect_prior(new_design, wide(new[KIND]))
             law = fit_effects(new_design, new, prior, fit)
@@ -150,11 +154,12 @@ def _update_baselines(
     fit: Fit,
     centre: float,
     log_sizes: F32,
-    baselines: F64,
-    level: int,
+    disease: Disease,
+    chain: int,
     current: float,
 ) -> int:
     """Random walks on the baselines, then centred and rescaling moves on their spread, which is returned."""
+    baselines, level = disease.baselines[chain], wide(disease.spread[chain])
     n_populations, sd = baselines.size, BASELINE_SPREADS[level]
     information = labels.n_labelled / (2 + 2 * math.cosh(centre))
     fit.effect[:] = 1
@@ -178,7 +183,7 @@ def _update_baselines(
     best = -np.inf
     for other in range(BASELINE_SPREADS.size):
         score = _baseline_log_prior(baselines, fit.scale, 0.0, centre, BASELINE_SPREADS[other])
-        score += math.log(BASELINE_SPREAD_CHANCES[other]) + gumbel(stream)
+        score += math.log(disease.spread_chances[other]) + gumbel(stream)
         if score > best:
             best, level = score, other
     other = level + 2 * below(stream, 2) - 1
@@ -187,7 +192,7 @@ def _update_baselines(
     mean = baselines.mean()
     for k in range(n_populations):
         fit.scale[k] = (baselines[k] - mean) * (BASELINE_SPREADS[other] / BASELINE_SPREADS[level] - 1)
-    log_ratio = math.log(BASELINE_SPREAD_CHANCES[other] / BASELINE_SPREAD_CHANCES[level])
+    log_ratio = math.log(disease.spread_chances[other] / disease.spread_chances[level])
     return other if _shift_baselines(stream, fit, baselines, log_ratio, current)[0] else level
 
 
@@ -214,14 +219,13 @@ def update_disease(
         fit = start_fit(labels, weights[chain], disease.baselines[chain], label_chances[chain])
         for slot in range(signals.shape[0]):
             if signals[slot, SIZE]:
-                design = make_design(proposals.codes, proposals.row_of, signals[slot], labels)
+                design = _design(proposals, disease, chain, signals[slot])
                 _apply(fit, design, signals[slot], disease.effects[chain, slot], 1.0)
         fit.scale[:] = 0
         current = log_likelihood(fit)
         for slot in range(signals.shape[0]):
             if proposals.log_ratios[chain, slot] > -np.inf:
-                current = _update_slot(stream, labels, fit, disease, proposals, chain, slot, current)
-        baselines, level = disease.baselines[chain], wide(disease.spread[chain])
+                current = _update_slot(stream, fit, disease, proposals, chain, slot, current)
         disease.spread[chain] = _update_baselines(
-            stream, labels, fit, centre, log_sizes[chain], baselines, level, current
+            stream, labels, fit, centre, log_sizes[chain], disease, chain, current
         )

@@ -1,6 +1,6 @@
 """A signal's effects: how they reach individuals, their prior, and a normal fit to their posterior.
 
-Effects average to zero over the labelled individuals. A signal therefore leaves its population's case share
+Effects average to zero over those whom they apply to. A signal therefore leaves its population's case share
 nearly alone, and cannot turn a cluster into the cases. A missing call gets that average.
 """
 
@@ -15,7 +15,7 @@ from popstrata_kernels.bits import wide
 from popstrata_kernels.classes import UNCALLED, Codes
 from popstrata_kernels.jit import allocating, kernel, subroutine
 from popstrata_kernels.random import normal
-from popstrata_kernels.risk import Fit, Labels, differentiate, set_scope
+from popstrata_kernels.risk import Fit, differentiate, set_scope
 from popstrata_kernels.signals import (
     ADDITIVE,
     GENERAL,
@@ -52,7 +52,7 @@ class Normal(NamedTuple):
 
 
 @subroutine
-def _fill_cells(codes: Codes, row_of: I32, signal: I32, sign: F32, cell: Array, shares: F64) -> int:
+def _fill_cells(codes: Codes, row_of: I32, signal: I32, weights: F32, cell: Array, shares: F64) -> int:
     n_cells = 1
     cell[:] = 0
     for i in range(LOCI, LOCI + signal[SIZE]):
@@ -64,12 +64,12 @@ def _fill_cells(codes: Codes, row_of: I32, signal: I32, sign: F32, cell: Array, 
             called = (classes[n] != UNCALLED) & (cell[n] != MAX_CELLS)
             cell[n] = np.uint8(cell[n] * radix + classes[n]) if called else np.uint8(MAX_CELLS)
     for n in range(cell.size):
-        shares[cell[n]] += sign[n] * sign[n]
+        shares[cell[n]] += weights[n]
     return n_cells
 
 
 @subroutine
-def _fill_scores(codes: Codes, row_of: I32, signal: I32, sign: F32, score: F32, called: Array) -> None:
+def _fill_scores(codes: Codes, row_of: I32, signal: I32, weights: F32, score: F32, called: Array) -> None:
     pattern = KIND_PATTERN[signal[KIND]]
     score[:] = 1
     called[:] = 1
@@ -79,25 +79,24 @@ def _fill_scores(codes: Codes, row_of: I32, signal: I32, sign: F32, score: F32, 
         for n in range(score.size):
             score[n] *= np.float32(doses[n]) if pattern == ADDITIVE else np.float32(doses[n] >= least)
             called[n] &= doses[n] != UNCALLED
-    total, count = np.int32(0), np.int32(0)
     for n in range(score.size):
-        counted = np.int32(called[n] & (sign[n] != 0))
-        total, count = np.int32(total + counted * np.int32(score[n])), np.int32(count + counted)
-    mean = np.float32(total / count if count else 0)
+        score[n] *= np.float32(called[n])
+    weight = maths.dot(weights, called)
+    mean = np.float32(maths.dot(weights, score) / weight if weight else 0)
     for n in range(score.size):
-        score[n] = (score[n] - mean) * np.float32(called[n])
+        score[n] -= mean * np.float32(called[n])
 
 
 @kernel
-def make_design(codes: Codes, row_of: I32, signal: I32, labels: Labels) -> Design:
-    """row_of[locus] is the locus's row in codes."""
-    cell = np.empty(labels.sign.size, np.uint8)
+def make_design(codes: Codes, row_of: I32, signal: I32, weights: F32) -> Design:
+    """row_of[locus] is the locus's row in codes. Effects average to zero under weights[individual]."""
+    cell = np.empty(weights.size, np.uint8)
     if KIND_PATTERN[signal[KIND]] == GENERAL:
         shares = np.zeros(MAX_CELLS + 1)
-        n_cells = _fill_cells(codes, row_of, signal, labels.sign, cell, shares)
+        n_cells = _fill_cells(codes, row_of, signal, weights, cell, shares)
         return Design(True, n_cells, np.empty(0, np.float32), cell, shares)
-    score = np.empty(labels.sign.size, np.float32)
-    _fill_scores(codes, row_of, signal, labels.sign, score, cell)
+    score = np.empty(weights.size, np.float32)
+    _fill_scores(codes, row_of, signal, weights, score, cell)
     return Design(False, 1, score, cell, np.zeros(1))
 
 

@@ -119,7 +119,7 @@ def draw_populations(
     """Draw populations[chain, individual] in proportion to weights times label_chances.
 
     Both are [chain, population, individual], and weights is overwritten with the probabilities drawn from.
-    statistics[chain] gets ln P(labels | genotypes), the number who moved, and each population's expected share.
+    statistics[chain] gets ln P(labels | genotypes), the number who moved, and each population's share.
     """
     _, n_populations, n_individuals = weights.shape
     evidence, drawn = np.empty(n_individuals, np.float32), np.empty(n_individuals, np.int16)

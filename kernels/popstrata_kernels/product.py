@@ -76,7 +76,7 @@ def _aligned(size: int) -> F32:
 
 @kernel
 def add_product(rows: U32, weights: F32, totals: F64) -> None:
-    """totals[vector, column, lane] += Σ weights[vector, 32 · row + i, lane] over the bits i of rows[row, column]."""
+    """totals[vector, column, lane] += weights[vector, 32 · row + i, lane] for bits i of rows[row, column]."""
     n_vectors, n_columns, width = totals.shape
     tables, sums = _aligned(1024 * width), _aligned(min(n_columns, _COLUMNS_IN_CACHE) * width)
     flat_totals = totals.reshape(totals.size)

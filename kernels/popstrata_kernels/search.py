@@ -19,7 +19,7 @@ from popstrata_kernels.entropy import Costs, cost
 from popstrata_kernels.jit import allocating, inlined, kernel
 
 TABLE, CARRIERS = 0, 1
-"""How a set divides individuals: by every genotype, or by whether they have a minor allele at all its loci."""
+"""How a set divides individuals: by every genotype, or by having a minor allele at all its loci."""
 NO_SET = -(2**62)
 
 _LANES = 32
@@ -34,7 +34,7 @@ class Region(NamedTuple):
 
 
 class _Work(NamedTuple):
-    """Depth d holds the cells of the first d loci. Its cell 0 has no minor allele, and lane 0 is column origin[d]."""
+    """Depth d holds the cells of the first d loci. Cell 0 has no minor allele. Lane 0 is column origin[d]."""
 
     tallies: Array  # [depth, cell, lane]
     sizes: I64  # [depth, cell] each cell's own tally

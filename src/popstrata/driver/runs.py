@@ -188,10 +188,11 @@ class Run:
         while not schedule.finished:
             chains.sweep()
             findings = summarise(data, chains.draws(), settings) if schedule.checks else None
-            if findings and findings.settled:
+            # Chains in a lesser mode get one more start before they are believed.
+            if findings and findings.settled and not (findings.laggards and schedule.has_another_try):
                 schedule.stopped = True
-            elif findings and schedule.lengthen_burn_in():
-                chains.discard_draws()
+            elif findings and schedule.try_again():
+                chains.start_over(findings.laggards, manifest.groups)
             stop = self._interrupts.received
             due = time.monotonic() - saved_at >= self._resources.checkpoint_every
             if self._durable and (stop or due or schedule.finished):

@@ -22,7 +22,7 @@ def write_traces(path: Path, traces: dict[str, Array], sweeps: I64) -> None:
     """traces are [draw, chain] or [draw, chain, population]. Each draw is labelled by its sweep, from 1."""
     with written_whole(path) as partial, h5py.File(partial, "w", locking=False, track_order=True) as file:
         file.attrs.update(inference_library="popstrata", version=VERSION)
-        for name, trace in traces.items():
+        for name, trace in sorted(traces.items()):
             group = file.require_group("sample_stats" if name in _SAMPLE_STATS else "posterior")
             dataset = group.create_dataset(name, data=trace.swapaxes(0, 1))
             labels = (np.arange(trace.shape[1]), sweeps, np.arange(trace.shape[-1]) + 1)

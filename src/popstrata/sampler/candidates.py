@@ -7,22 +7,82 @@ import numpy as np
 
 from popstrata.chunks import Block, Genotypes, to_mask
 from popstrata.genotypes import CASE, CONTROL
+from popstrata.sampler.favoured import Favoured
+from popstrata.sampler.parts import Ancestry
 from popstrata.sampler.sets import SetSpace
 from popstrata_kernels import signals
 from popstrata_kernels.arrays import F64, I8, I32, Array, Bool
 from popstrata_kernels.entropy import UNITS_PER_NAT, tabulate_costs
+from popstrata_kernels.proposals import Candidates
 from popstrata_kernels.search import CARRIERS, NO_SET, TABLE, best_sets
 
 LARGEST_SCANNED_SET = 3
 """Larger sets are reached by adding loci to these."""
 PER_SCAN = 48
 _SHORTLIST, _PER_LIST, _TIMES_A_LOCUS = 256, 16, 3
-_MOST_EXCESS, _TEMPERING = 6.0, 0.7
+_MOST_EXCESS, _TEMPERING, _HELD_WEIGHT = 6.0, 0.7, 0.2
+_ALIKE = 0.9  # groups that overlap this much share a scan
 
 
 class Found(NamedTuple):
     signals: I32  # [candidate, field]
     weights: F64  # [candidate], 0 in unused rows
+
+
+class Shortlist:
+    """Each chain's candidates, from a scan of each of its populations and one of the whole sample."""
+
+    def __init__(
+        self, data: Genotypes, space: SetSpace, labels: I8, ancestry: Ancestry, favoured: Favoured
+    ) -> None:
+        self._data, self._space, self._labels, self._populations = data, space, labels, ancestry.populations
+        n_chains, self._n_populations = ancestry.log_sizes.shape
+        shape = (n_chains, self._n_populations + (self._n_populations > 1), PER_SCAN + len(favoured.boosts))
+        self._signals = np.zeros((*shape, signals.LOCI + space.max_size), np.int32)
+        self._weights, self._chances = np.zeros((2, *shape))
+        self._signals[:, :, PER_SCAN:] = favoured.signals
+        self._weights[:, :, PER_SCAN:] = np.sqrt(favoured.boosts).clip(0, np.exp(_TEMPERING * _MOST_EXCESS))
+        self._scanned = np.zeros((*shape[:2], len(labels)), bool)
+        self.candidates = Candidates(
+            self._signals.reshape(n_chains, -1, self._signals.shape[3]), self._chances.reshape(n_chains, -1)
+        )
+        self.state: dict[str, Array] = {
+            "candidates": self._signals,
+            "weights": self._weights,
+            "chances": self._chances,
+            "scanned": self._scanned,
+        }
+
+    @property
+    def ready(self) -> bool:
+        return bool(self._chances[0, 0, 0])
+
+    def refresh(self, held: I32) -> None:
+        """Scan each group whose members have changed. held[chain] are loci that need no proposing."""
+        groups: list[Bool] = []
+        group_of = {}
+        for chain, scope in np.ndindex(*self._scanned.shape[:2]):
+            members = (self._populations[chain] == scope) | (scope == self._n_populations)
+            if not self.ready or not _alike(members, self._scanned[chain, scope]):
+                self._scanned[chain, scope] = members
+                group = next((i for i, group in enumerate(groups) if _alike(group, members)), len(groups))
+                groups += [members] * (group == len(groups))
+                group_of[chain, scope] = group
+        found = scan(self._data, self._space, self._labels, groups) if groups else []
+        for place, group in group_of.items():
+            self._signals[place][:PER_SCAN], self._weights[place][:PER_SCAN] = found[group]
+        self.number_scopes()
+        for chain, loci in enumerate(held):
+            overlaps = np.isin(self._signals[chain, ..., signals.LOCI :], loci[loci >= 0]).any(axis=-1)
+            weights = self._weights[chain] * np.where(overlaps, _HELD_WEIGHT, 1)
+            self._chances[chain] = weights / weights.sum()
+
+    def number_scopes(self) -> None:
+        self._signals[..., signals.SCOPE] = np.arange(self._signals.shape[1])[:, None]
+
+
+def _alike(left: Bool, right: Bool) -> bool:
+    return bool((left & right).sum() >= _ALIKE * (left | right).sum())
 
 
 def _likeliest_kind(pattern: int, size: int) -> int:

@@ -70,7 +70,7 @@ class Chains:
         if self._settings.method == "paper":
             return IndependentFrequencies(*arguments)
         pseudocounts = np.full(data.n_alleles, given, np.float32) if given else spectrum_pseudocounts(data)
-        return DriftedFrequencies(data, self.ancestry, pseudocounts, self.schedule.forming_until)
+        return DriftedFrequencies(data, self.ancestry, pseudocounts)
 
     def _disease_model(self, labels: I8, space: SetSpace) -> DiseaseModel:
         settings = self._settings
@@ -86,18 +86,30 @@ class Chains:
             space,
             expected_sizes,
             settings.max_signals,
-            self.schedule.forming_until,
         )
 
-    def start(self, groups: list[str]) -> None:
+    def _first_populations(self, n_chains: int, groups: list[str]) -> I16:
         settings, data = self._settings, self._data
-        rng = np.random.default_rng([settings.seed, 1])
+        rng = np.random.default_rng([settings.seed, 1, self.schedule.sweep])
         if settings.start == "populations":
-            self.set_populations(start.known_start(settings.chains, settings.K, groups, rng))
-        elif settings.start == "pca" and settings.K > 1:
-            self.set_populations(start.component_start(data, settings.chains, settings.K, rng))
-        else:
-            self.set_populations(start.random_start(settings.chains, settings.K, data.n_individuals, rng))
+            return start.known_start(n_chains, settings.K, groups, rng)
+        if settings.start == "pca" and settings.K > 1:
+            return start.component_start(data, n_chains, settings.K, rng)
+        return start.random_start(n_chains, settings.K, data.n_individuals, rng)
+
+    def start(self, groups: list[str]) -> None:
+        self.set_populations(self._first_populations(self._settings.chains, groups))
+
+    def start_over(self, laggards: list[int], groups: list[str]) -> None:
+        """Forget the kept sweeps, and give some chains a new start of their own."""
+        self.traces = Traces()
+        for sums in (self._membership_sums, *self.frequencies.sums.values()):
+            sums.fill(0)
+        self.ancestry.log_sizes.fill(-math.log(self._settings.K))
+        if laggards:
+            self.ancestry.populations[laggards] = self._first_populations(len(laggards), groups)
+            self.set_populations(self.ancestry.populations)
+            self.frequencies.restart(laggards)
 
     def set_populations(self, populations: I16) -> None:
         self.ancestry.populations[:] = populations
@@ -106,12 +118,12 @@ class Chains:
     def sweep(self) -> None:
         schedule, ancestry, sweep = self.schedule, self.ancestry, self.schedule.sweep
         if schedule.adapts:
-            self.disease.adapt(sweep, schedule.may_disturb)
+            self.disease.adapt(schedule.may_disturb)
             if schedule.may_disturb:
                 self.frequencies.join_loci(self.disease.strong_sets())
         keep = schedule.keeps
         self._read_genotypes(sweep, keep)
-        if self._settings.method == "bayes" and sweep >= schedule.forming_until:
+        if self._settings.method == "bayes" and not schedule.forming:
             membership.draw_sizes(ancestry.keys, sweep, SIZE_PRIOR, ancestry.masks, ancestry.log_sizes)
         self._data.split(len(ancestry.keys), self._weigh, seconds_each=4e-9 * ancestry.weights[0].size)
         self.disease.update(sweep)
@@ -137,7 +149,7 @@ class Chains:
         self._common.fill(0)
         if frequencies.varies or search_cost:
             self._data.each_chunk(visit, cost=5 + 2 * ancestry.log_sizes.size + search_cost)
-        frequencies.finish(sweep, self._log_odds[0], self._common[0])
+        frequencies.finish(sweep, self.schedule.forming, self._log_odds[0], self._common[0])
 
     def _weigh(self, first: int, last: int) -> None:
         membership.weigh_populations(
@@ -180,12 +192,6 @@ class Chains:
             array[chain] = array[chain, order]
         self.disease.relabel(chain, order)
 
-    def discard_draws(self) -> None:
-        """Forget the kept sweeps, when the burn-in is made longer."""
-        self.traces = Traces()
-        for sums in (self._membership_sums, *self.frequencies.sums.values()):
-            sums.fill(0)
-
     def draws(self) -> Draws:
         return Draws(self._membership_sums / self.schedule.kept, self.traces.arrays())
 
@@ -193,6 +199,8 @@ class Chains:
         arrays: dict[str, Array] = {
             "populations": self.ancestry.populations,
             "membership_sums": self._membership_sums,
+            "weights": self.ancestry.weights,
+            "log_sizes": self.ancestry.log_sizes,
         }
         for prefix, part in (("frequencies", self.frequencies), ("disease", self.disease)):
             arrays |= {f"{prefix}/{name}": array for name, array in (part.state | part.sums).items()}

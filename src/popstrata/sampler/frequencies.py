@@ -17,7 +17,7 @@ from popstrata_kernels.random import MARKER_SITE
 DRIFT_PRIOR = drift.DriftPrior(
     share_a=1.0, share_b=1.0, log_concentration_mean=math.log(50), log_concentration_sd=1.0
 )
-_FIRST_SHARE, _FIRST_CONCENTRATION = 0.1, 50.0
+_FIRST_PARAMETERS = (0.1, 50.0, 50.0)  # the informative share, θ and the next θ to try
 _FEWEST_SNPS_TO_FIT = 20
 
 
@@ -81,7 +81,7 @@ class IndependentFrequencies(FrequencyPrior):
             block.chunk, counts, visit, self._pseudocount, self._sums, self._by_chunk[block.number]
         )
 
-    def finish(self, sweep: int, log_odds: F64, common: F64) -> None:
+    def finish(self, sweep: int, forming: bool, log_odds: F64, common: F64) -> None:
         self.log_likelihood = self._by_chunk.sum(axis=0)
 
     def means(self, alleles: I64, kept: int) -> Array:
@@ -96,16 +96,15 @@ class DriftedFrequencies(IndependentFrequencies):
         data: Genotypes,
         ancestry: Ancestry,
         pseudocounts: F32,
-        held_until: int,
         prior: drift.DriftPrior = DRIFT_PRIOR,
     ) -> None:
         super().__init__(data, ancestry, math.nan)
         n_chains, self._pseudocounts = len(ancestry.keys), pseudocounts
-        self._keys, self._held_until, self._prior = ancestry.keys, held_until, prior
+        self._keys, self._prior = ancestry.keys, prior
         self._drift = drift.Drift(
             informative=np.zeros((n_chains, data.n_loci), bool),
             ancestral=np.full((n_chains, data.n_alleles), 0.5, np.float32),
-            parameters=np.tile([_FIRST_SHARE, _FIRST_CONCENTRATION, _FIRST_CONCENTRATION], (n_chains, 1)),
+            parameters=np.tile(_FIRST_PARAMETERS, (n_chains, 1)),
             excluded=np.zeros(data.n_loci, bool),
             times_informative=np.zeros((n_chains, data.n_loci), np.int32),
         )
@@ -116,6 +115,9 @@ class DriftedFrequencies(IndependentFrequencies):
         self._joined = self.state["joined"] = np.full(data.n_loci, -1, np.int16)
         self._markers: Chunk | None = None
         del self.state["excluded"]
+
+    def restart(self, chains: list[int]) -> None:
+        self._drift.parameters[chains], self._drift.informative[chains] = _FIRST_PARAMETERS, False
 
     def join_loci(self, sets: list[list[int]]) -> None:
         self._joined.fill(-1)
@@ -133,7 +135,7 @@ class DriftedFrequencies(IndependentFrequencies):
         report, pseudocounts = self._by_chunk[block.number], self._pseudocounts[block.first_allele :]
         return drift.draw_drifted(block.chunk, counts, visit, pseudocounts, self._sums, self._drift, report)
 
-    def finish(self, sweep: int, log_odds: F64, common: F64) -> None:
+    def finish(self, sweep: int, forming: bool, log_odds: F64, common: F64) -> None:
         report = self._by_chunk.sum(axis=0)
         self.log_likelihood = report[:, drift.LOG_LIKELIHOOD]
         if (markers := self._markers) is not None:
@@ -143,8 +145,7 @@ class DriftedFrequencies(IndependentFrequencies):
             )
             add_log_odds(markers, drawn, log_odds, common)
             self.log_likelihood += own
-        # Before the clusters have formed, the drift would shrink to nothing and never let them form.
-        if sweep >= self._held_until:
+        if not forming:
             drift.update_drift(self._keys, sweep, self._prior, report, self._drift.parameters)
 
     def observe(self) -> dict[str, Array]:

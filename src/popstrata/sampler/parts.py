@@ -31,7 +31,7 @@ class Part:
         self.by_population: list[Array] = []
         """Those of the state's arrays whose second axis is the population."""
 
-    def adapt(self, sweep: int, may_disturb: bool) -> None:
+    def adapt(self, may_disturb: bool) -> None:
         """Learn from the chains during burn-in. Only if there is time to recover may the state be changed."""
 
     def observe(self) -> dict[str, Array]:
@@ -56,8 +56,11 @@ class FrequencyPrior(Part):
         """Log frequencies [chain, population, allele] of a chunk."""
         raise NotImplementedError
 
-    def finish(self, sweep: int, log_odds: F64, common: F64) -> None:
+    def finish(self, sweep: int, forming: bool, log_odds: F64, common: F64) -> None:
         """Called once every chunk has been drawn, with sums to which more log-odds may be added."""
+
+    def restart(self, chains: list[int]) -> None:
+        """Forget what these chains have learned."""
 
     def join_loci(self, sets: list[list[int]]) -> None:
         """Hear which sets of loci are strong signals."""

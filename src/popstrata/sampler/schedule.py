@@ -1,18 +1,22 @@
-"""Which sweeps adapt, which are kept, and when a run without a set length looks at convergence."""
+"""Which sweeps adapt, which are kept, and when a run without a set length looks at convergence.
+
+Burn-in begins with a forming stage, in which drift and population sizes are held still. Until clusters have
+formed they would shrink to nothing, and never let them form. A run of no set length that has not converged
+by SECOND_TRY discards what it has kept, and has a longer forming stage and burn-in.
+"""
 
 import numpy as np
 
 from popstrata.settings import Settings
 from popstrata_kernels.arrays import I64
 
-MOST_SWEEPS = 20_000
-"""The cap on a run of no set length, at --thin 1."""
-FIRST_BURN_IN = 250
-_CHECKS = (500, 750, 1000, 2000, 3000, 4000, 8000, 12_000, 16_000, MOST_SWEEPS)
-# A run that has not converged by one of these discards what it has kept.
-_LONGER_BURN_IN = {1000: 1250, 4000: 5000}
-_ADAPTING = frozenset([0, 30, 60, *(125 << i for i in range(40))])
-_FORMING = 100
+# These lengths are multiplied by --thin.
+FIRST_BURN_IN, SECOND_TRY, SECOND_BURN_IN, MOST_SWEEPS = 250, 1000, 1800, 10_000
+_CHECKS = (500, 750, SECOND_TRY, 2500, 3000, 4000, 5000, 7500, MOST_SWEEPS)
+
+_LONGEST_FORMING = 1000
+_FIRST_ADAPTATION = 5
+_ADAPTING = frozenset([30, 60, *(125 << i for i in range(40))])
 
 
 class Schedule:
@@ -23,9 +27,8 @@ class Schedule:
         self.burn_in = FIRST_BURN_IN * settings.thin if settings.burn_in is None else settings.burn_in
         self.stopped = False
         """Whether a run of no set length has decided to stop."""
-        self.forming_until = min(_FORMING, self.burn_in // 2)
-        # A burn-in that the user chose delays the checks.
-        self._delay = max(0, self.burn_in - FIRST_BURN_IN * settings.thin)
+        self._began = 0  # the sweep at which this try began
+        self._delay = max(0, self.burn_in - FIRST_BURN_IN * settings.thin)  # of the checks
 
     @property
     def limit(self) -> int:
@@ -36,12 +39,24 @@ class Schedule:
         return self.sweep >= self.limit or (self.stopped and self._settings.sweeps is None)
 
     @property
+    def _formed_at(self) -> int:
+        return self._began + min((self.burn_in - self._began) // 2, _LONGEST_FORMING)
+
+    @property
+    def forming(self) -> bool:
+        return self.sweep < self._formed_at
+
+    @property
     def adapts(self) -> bool:
-        return self.sweep <= self.burn_in and (self.sweep in _ADAPTING or self.sweep == self.forming_until)
+        first = min(self._began + _FIRST_ADAPTATION, self._formed_at)
+        return self.sweep <= self.burn_in and (
+            self.sweep - self._began in _ADAPTING or self.sweep in (first, self._formed_at)
+        )
 
     @property
     def may_disturb(self) -> bool:
-        return 5 * self.sweep <= 4 * self.burn_in
+        """Whether enough burn-in is left for the chains to recover from a change."""
+        return self.sweep <= (self._began + self.burn_in) // 2
 
     @property
     def keeps(self) -> bool:
@@ -56,16 +71,20 @@ class Schedule:
         """Whether it is time to ask if the chains have converged."""
         return self._settings.sweeps is None and (self.sweep - self._delay) / self._settings.thin in _CHECKS
 
-    def lengthen_burn_in(self) -> bool:
+    @property
+    def has_another_try(self) -> bool:
+        """A burn-in that the user chose is never changed."""
+        return self._settings.burn_in is None and not self._began
+
+    def try_again(self) -> bool:
         """After a failed check. Says whether the kept sweeps have become burn-in."""
-        longer = _LONGER_BURN_IN.get(self.sweep // self._settings.thin)
-        if longer is None or self._settings.burn_in is not None:
+        if not self.has_another_try or self.sweep != SECOND_TRY * self._settings.thin:
             return False
-        self.burn_in = longer * self._settings.thin
+        self._began, self.burn_in = self.sweep, SECOND_BURN_IN * self._settings.thin
         return True
 
     def snapshot(self) -> I64:
-        return np.array([self.sweep, self.burn_in, self.stopped], np.int64)
+        return np.array([self.sweep, self.burn_in, self._began, self.stopped], np.int64)
 
     def restore(self, saved: I64) -> None:
-        self.sweep, self.burn_in, self.stopped = int(saved[0]), int(saved[1]), bool(saved[2])
+        self.sweep, self.burn_in, self._began, self.stopped = *saved[:3].tolist(), bool(saved[3])

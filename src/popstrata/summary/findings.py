@@ -42,6 +42,10 @@ class Findings:
         return not any(mode.problems for mode in self.modes)
 
     @property
+    def laggards(self) -> list[int]:
+        return sorted(chain for found in self.modes[1:] for chain in found.mode.chains)
+
+    @property
     def problems(self) -> list[str]:
         split = [f"the chains are in {len(self.modes)} different modes"] if len(self.modes) > 1 else []
         return split + self.modes[0].problems

@@ -6,7 +6,6 @@ import numpy as np
 
 from popstrata.chunks import Genotypes
 from popstrata.genotypes import CASE, CONTROL
-from popstrata.sampler.bayes_disease import as_labels
 from popstrata.sampler.sets import cells_of, codes_of
 from popstrata.summary.signals import Records, Signal
 from popstrata_kernels.arrays import F64, I8, I64
@@ -34,7 +33,7 @@ def risk_table(data: Genotypes, labels: I8, membership: F64, records: Records, s
         for label in (CASE, CONTROL)
     )
     if records.effects.size:
-        log_odds = _sampled_log_odds(codes, labels, records, signal, examples)
+        log_odds = _sampled_log_odds(codes, records, signal, examples)
         log_ratios = np.quantile(log_odds - log_odds[:, :1], _TAILS, axis=0).T
     else:
         # The paper's method samples no risks: Woolf's interval, with a half added to every count.
@@ -42,23 +41,23 @@ def risk_table(data: Genotypes, labels: I8, membership: F64, records: Records, s
             np.log((cases + 0.5) / (controls + 0.5)),
             1 / (cases + 0.5) + 1 / (controls + 0.5),
         )
-        log_ratios = (log_odds - log_odds[0])[:, None] + np.sqrt(variance + variance[0])[
+        log_ratios = (log_odds - log_odds[:1])[:, None] + np.sqrt(variance + variance[:1])[
             :, None
         ] * _NORMAL_TAILS
-        log_ratios[0] = 0
+        log_ratios[:1] = 0
     return RiskTable(examples, cases, controls, np.exp(log_ratios))
 
 
-def _sampled_log_odds(codes: Codes, labels: I8, records: Records, signal: Signal, examples: I64) -> F64:
+def _sampled_log_odds(codes: Codes, records: Records, signal: Signal, examples: I64) -> F64:
     """[draw, cell], over the draws with exactly this set, and with this scope if any has it."""
     same_scope = signal.exact[records.scope[signal.exact] == signal.scope]
     chosen, rows = (
         same_scope if same_scope.size else signal.exact,
         np.arange(len(signal.loci), dtype=np.int32),
     )
-    parts = []
+    parts, everyone = [], np.ones(codes.classes.shape[1], np.float32)  # centring cancels in a ratio
     for kind in np.unique(records.kind[chosen]).tolist():
-        design = make_design(codes, rows, np.array([len(rows), 0, kind, *rows], np.int32), as_labels(labels))
+        design = make_design(codes, rows, np.array([len(rows), 0, kind, *rows], np.int32), everyone)
         first = records.first_effect[chosen[records.kind[chosen] == kind], None]
         parts.append(
             records.effects[first + design.cell[examples]]
