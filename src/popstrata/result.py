@@ -73,7 +73,7 @@ class Tables:
 
 
 class Result(Tables):
-    """The best mode's tables, with the run's summary and traces. Later changes to the folder do not affect it."""
+    """The best mode's tables, with the summary and traces. Later changes to the folder do not affect it."""
 
     def __init__(self, folder: Path) -> None:
         self.folder: Path | None = folder
@@ -90,7 +90,8 @@ class Result(Tables):
             self._traces = (folder / TRACES).read_bytes()
         except (OSError, KeyError, TypeError, json.JSONDecodeError) as error:
             raise InputError(
-                f"{folder} holds no whole results ({error}). If it is a run's folder, `popstrata resume {folder}` writes them."
+                f"{folder} holds no whole results ({error}). "
+                f"If it is a run's folder, `popstrata resume {folder}` writes them."
             ) from error
 
     @cached_property
@@ -102,6 +103,7 @@ class Result(Tables):
         summary = self.summary
         state = "converged" if summary["converged"] else "not converged"
         return (
-            f"<popstrata result: K = {summary['K']}, {summary['individuals']} individuals, {summary['loci']} loci, "
-            f"{len(summary['signals'])} signals, {state} after {summary['sweeps']} sweeps>"
+            f"<popstrata result: K = {summary['K']}, {summary['individuals']} individuals, "
+            f"{summary['loci']} loci, {len(summary['signals'])} signals, "
+            f"{state} after {summary['sweeps']} sweeps>"
         )

@@ -127,7 +127,7 @@ class Settings(_Checked):
             burn_in = self.sweeps // 2 if self.burn_in is None else self.burn_in
             self._set("burn_in", burn_in)
             enough = burn_in + self.thin
-            remedy = f"at least {enough}, so that a sweep is kept after a --burn-in of {burn_in} with --thin {self.thin}"
+            remedy = f"at least {enough}, to keep a sweep with --burn-in {burn_in} and --thin {self.thin}"
             self._require(self.sweeps >= enough, "sweeps", remedy)
 
     @property

@@ -53,7 +53,7 @@ def test_a_design_equals_its_matrix(calls, rng):
     labels, loci = random_labels(rng, calls.shape[2]), list(range(len(calls)))
     codes, row_of = codes_of(stream_of(source_of(calls)), loci[::-1]), np.int32(loci[::-1])
     for number, kind in enumerate(KINDS):
-        design = make_design(codes, row_of, np.int32([len(loci), 0, number, *loci]), as_labels(labels))
+        design = make_design(codes, row_of, np.int32([len(loci), 0, number, *loci]), np.float32(labels >= 0))
         if kind.pattern == GENERAL and codes.n_classes.prod() > MAX_CELLS:
             assert design.n_effects == 0
             continue

@@ -14,9 +14,8 @@ _MOST_SIGNALS_SHOWN = 10
 
 def _report_run(summary: dict[str, Any], folder: object) -> str:
     shares = ", ".join(f"{share:.1%}" for share in summary["population_shares"])
-    lines = [
-        f"{'Converged' if summary['converged'] else 'Not converged'} after {summary['sweeps']:,} sweeps. Population shares: {shares}"
-    ]
+    state = "Converged" if summary["converged"] else "Not converged"
+    lines = [f"{state} after {summary['sweeps']:,} sweeps. Population shares: {shares}"]
     for row in summary["signals"][:_MOST_SIGNALS_SHOWN]:
         where = "all populations" if row["population"] == "all" else f"population {row['population']}"
         lines.append(f"Signal in {where}: {row['loci']} (probability {row['probability']:.2f})")

@@ -86,9 +86,9 @@ def plan(store: Store, layout: Layout, settings: Settings, resources: Resources,
     needed, cap = _used() + _CODE_BYTES + state, _cap(resources)
     if needed + each_thread > cap:
         least = -(-(needed + each_thread) // (50 * _MEGABYTE)) * 50
-        remedy = f"Give --memory {least}M or more, or use fewer --chains."
         raise InputError(
-            f"This run on {store.description} needs about {least}M of memory, and {cap / _MEGABYTE:.0f}M is allowed. {remedy}"
+            f"This run ({store.description}) needs about {least}M of memory, and may use "
+            f"{cap / _MEGABYTE:.0f}M. Give --memory {least}M or more, or use fewer --chains."
         )
     threads = min(thread_count(resources), (cap - needed) // each_thread)
     spare = cap - needed - threads * each_thread

@@ -14,6 +14,7 @@ from popstrata.formats import ReadOptions
 from popstrata.formats.arrays import labels_from_array
 from popstrata.formats.labels import describe_labels
 from popstrata.formats.sheets import read_groups, read_labels
+from popstrata.formats.source import counted
 from popstrata.genotypes import CASE, CONTROL, UNLABELLED, Samples
 from popstrata.importing import input_files, is_store
 from popstrata.sampler.candidates import LARGEST_SCANNED_SET
@@ -108,7 +109,8 @@ def check_samples(samples: Samples, manifest: Manifest) -> None:
             f"Give -K {n_groups} or more, or merge groups." if n_groups else "Name them with --populations."
         )
         raise InputError(
-            f"--start populations needs at most K = {settings.K} known groups, and {manifest.sheets.populations or source} has {n_groups}. {remedy}"
+            f"--start populations needs at most K = {settings.K} known groups, "
+            f"and {manifest.sheets.populations or source} has {n_groups}. {remedy}"
         )
 
 
@@ -119,9 +121,10 @@ def check_search(store: Store, space: SetSpace, settings: Settings) -> None:
     feasible = (n_sets <= MOST_SETS_A_SEARCH) & (n_sets * searches <= MOST_SETS_A_RUN)
     if not feasible.all():
         raise InputError(
-            f"With --max-set-size {settings.max_set_size} and --window {settings.window}, {store.description} has "
-            f"{n_sets[-1]:.1e} sets, and searching them {searches:,} time{'s' * (searches > 1)} would never finish. "
-            f"Give --max-set-size {max(feasible.sum() - 1, 0)}, or a smaller --window{' or --sweeps' * (searches > 1)}."
+            f"With --max-set-size {settings.max_set_size} and --window {settings.window} there are "
+            f"{n_sets[-1]:.1e} sets ({store.description}), and {counted(searches, 'search', 'searches')} of "
+            f"them would never finish. Give --max-set-size {max(feasible.sum() - 1, 0)}, "
+            f"or a smaller --window{' or --sweeps' * (searches > 1)}."
         )
 
 
@@ -138,5 +141,6 @@ def check_sources_unchanged(manifest: Manifest) -> None:
 def check_store_unchanged(store: Store, manifest: Manifest) -> None:
     if changed := store.changed_parts(manifest.digests):
         raise InputError(
-            f"The {' and '.join(changed)} in {store.path} have changed since the run began. Restore it, or start a new run."
+            f"The {' and '.join(changed)} in {store.path} have changed since the run began. "
+            "Restore it, or start a new run."
         )

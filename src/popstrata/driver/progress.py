@@ -1,4 +1,4 @@
-"""What a run says while it works. A terminal gets one line that is redrawn, and a log gets a line a minute."""
+"""What a run says while it works. A terminal gets one line, redrawn, and a log gets a line a minute."""
 
 import contextlib
 import logging
@@ -73,7 +73,8 @@ class Progress:
         self._mark, self._due = (now, done), now + (0.2 if self._terminal else 60)
         line, bound = f"{done:,} {self._unit}", "at most " * at_most
         if total:
-            line = f"{done:,} of {bound}{total:,} {self._unit}, {bound or 'about '}{duration((total - done) / self._rate)} left"
+            left = duration((total - done) / self._rate)
+            line = f"{done:,} of {bound}{total:,} {self._unit}, {bound or 'about '}{left} left"
         if self._terminal:
             print(_ERASE_LINE + line, end="", file=sys.stderr, flush=True)
         else:

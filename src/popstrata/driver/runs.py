@@ -12,9 +12,10 @@ from popstrata.driver import budget, checkpoint, inputs
 from popstrata.driver.folder import STORE, locked, remove_other_modes, run_files
 from popstrata.driver.interrupts import Interrupts
 from popstrata.driver.manifest import NAME, Manifest
-from popstrata.driver.output import Output
+from popstrata.driver.output import write_results
 from popstrata.driver.progress import Progress, duration
 from popstrata.driver.stream import ChunkStream, Layout
+from popstrata.driver.tables import TableBuilder
 from popstrata.errors import InputError, Interrupted
 from popstrata.files import PARTIAL_SUFFIX
 from popstrata.formats.labels import describe_labels
@@ -49,8 +50,8 @@ class Run:
                 )
             if earlier and not overwrite:
                 raise InputError(
-                    f"{self._folder} already holds {earlier[0].name}. Give another --out, continue that run with "
-                    f"`popstrata resume {self._folder}`, or replace it with --overwrite."
+                    f"{self._folder} already holds {earlier[0].name}. Give another --out, continue that "
+                    f"run with `popstrata resume {self._folder}`, or replace it with --overwrite."
                 )
             if not earlier:
                 manifest.save(self._folder)  # from here on, a killed run can be resumed
@@ -70,7 +71,8 @@ class Run:
             if not manifest.digests:
                 if manifest.given_in_memory:
                     raise InputError(
-                        f"The run in {self._folder} was stopped before its arrays were saved. Start it again with overwrite=True."
+                        f"The run in {self._folder} was stopped before its arrays were saved. "
+                        "Start it again with overwrite=True."
                     )
                 self._prepare(manifest, inputs.Arrays(), [])
             self._sample(manifest, resuming=True, sweeps=sweeps)
@@ -153,7 +155,8 @@ class Run:
                 findings = self._advance(chains, data, manifest, plan)
                 data.release()
                 remove_other_modes(self._folder)
-                Output(store, data, samples, manifest, chains, findings).write(self._folder)
+                builder = TableBuilder(store, data, samples, manifest.settings, chains, findings)
+                write_results(builder, manifest, self._folder)
         if findings.problems:
             advice = (
                 f" `popstrata resume {self._folder} --sweeps {2 * chains.schedule.sweep}` runs on."
@@ -219,6 +222,7 @@ def _extend(manifest: Manifest, saved: dict[str, Array] | None, sweeps: int | No
     settings = replace(manifest.settings, sweeps=sweeps, burn_in=schedule.burn_in)
     if sweeps < schedule.sweep:
         raise InputError(
-            f"--sweeps is {sweeps}, but {schedule.sweep} are already done. Give the total wanted, {schedule.sweep} or more."
+            f"--sweeps is {sweeps}, but {schedule.sweep} are already done. "
+            f"Give the total wanted, {schedule.sweep} or more."
         )
     manifest.settings = settings

@@ -25,7 +25,7 @@ _NEGLIGIBLE_UNCERTAINTY, _PLAUSIBLE = 0.01, 0.01
 _EFFECT_NUMBERS = np.arange(MAX_CELLS + 1)
 
 
-def _as_labels(labels: I8, offset: F32 | None) -> Labels:
+def as_labels(labels: I8, offset: F32 | None = None) -> Labels:
     sign = (labels == CASE).astype(np.float32) - (labels == CONTROL)
     return Labels(sign, np.zeros_like(sign) if offset is None else offset, int(np.count_nonzero(sign)))
 
@@ -54,7 +54,7 @@ class BayesDisease(DiseaseModel):
         super().__init__(ancestry)
         n_chains, self._n_populations = ancestry.log_sizes.shape
         self._data, self._status = data, labels
-        self.labels, self.centre = _as_labels(labels, offset), _case_log_odds(labels)
+        self.labels, self.centre = as_labels(labels, offset), _case_log_odds(labels)
         favoured = favoured_sets(data, space, self.labels.sign != 0)
         self.prior = signal_prior(space, expected_sizes, n_slots, favoured) if space.max_size else None
         slots = (n_chains, n_slots)
@@ -109,7 +109,7 @@ class BayesDisease(DiseaseModel):
             self._shortlist.refresh(held)
 
     def _fit_baselines(self, chain: int) -> None:
-        """Jump to the clusters' own case shares, if the prior lets them differ, before a signal mimics them."""
+        """Jump to the clusters' own case shares, where they may differ, before a signal mimics them."""
         if self.disease.spread_chances[-1] > _PLAUSIBLE:
             members = self.ancestry.populations[chain] == np.arange(self._n_populations)[:, None]
             self.disease.baselines[chain] = [_case_log_odds(self._status[inside]) for inside in members]

@@ -46,7 +46,7 @@ def uncertainty(probabilities: F32) -> float:
     """0 if every membership in [chain, population, individual] is certain, and 1 if nothing is known."""
     n_populations = probabilities.shape[1]
     repeats = float(np.square(probabilities, dtype=np.float64).sum(axis=1).mean())
-    return (1 - repeats) * n_populations / max(n_populations - 1, 1)
+    return float((1 - repeats) * n_populations / max(n_populations - 1, 1))
 
 
 def vagueness(probabilities: F32) -> float:
@@ -56,4 +56,5 @@ def vagueness(probabilities: F32) -> float:
 
 def spread_chances(vague: float) -> F64:
     chances: F64 = np.power(SPREAD_CHANCES_IF_CLEAR, 1 - vague) * np.power(SPREAD_CHANCES_IF_UNCLEAR, vague)
-    return chances / chances.sum()
+    chances /= chances.sum()
+    return chances

@@ -87,4 +87,5 @@ class Schedule:
         return np.array([self.sweep, self.burn_in, self._began, self.stopped], np.int64)
 
     def restore(self, saved: I64) -> None:
-        self.sweep, self.burn_in, self._began, self.stopped = *saved[:3].tolist(), bool(saved[3])
+        self.sweep, self.burn_in, self._began, stopped = map(int, saved)
+        self.stopped = bool(stopped)

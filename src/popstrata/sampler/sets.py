@@ -31,7 +31,7 @@ class SetSpace:
         """How many sets there are of each size, from 0."""
 
     def log_prior(self, expected_size: float, smallest: int) -> F64:
-        """The log prior of one set of each size: Poisson in size, from `smallest` up, and uniform within it."""
+        """The log prior of one set of each size: Poisson in size from `smallest` up, then uniform."""
         sizes = np.arange(self.max_size + 1)
         log_chances = sizes * math.log(expected_size) - np.array([math.lgamma(size + 1) for size in sizes])
         log_chances[:smallest] = -np.inf
@@ -72,7 +72,7 @@ def codes_of(data: Genotypes, loci: list[int]) -> Codes:
 
 
 def cells_of(codes: Codes) -> tuple[I64, I64]:
-    """Each individual's cell, and one member of each cell. Any missing call puts it in one cell after these."""
+    """Each individual's cell, and one member of each cell. Those with a missing call get the next number."""
     called = (codes.classes == UNCALLED).sum(axis=0) == 0
     cells, members = np.zeros(called.sum(), np.int64), np.zeros(1, np.int64)
     for classes in codes.classes:

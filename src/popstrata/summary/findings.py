@@ -107,6 +107,7 @@ def _problems(mixing: dict[str, Mixing], errors: list[float], share_of_chains: f
         )
     if max(errors, default=0) > MOST_PROBABILITY_ERROR:
         problems.append(
-            f"a signal's probability has a Monte Carlo error of {max(errors):.2f}, above {MOST_PROBABILITY_ERROR}"
+            f"a signal's probability has a Monte Carlo error of {max(errors):.2f}, "
+            f"above {MOST_PROBABILITY_ERROR}"
         )
     return problems

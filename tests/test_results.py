@@ -1,0 +1,178 @@
+"""What a run reports, through the public functions."""
+
+import pickle
+
+import arviz
+import numpy as np
+import pandas as pd
+import pytest
+
+import popstrata
+from popstrata.cli import main
+from popstrata.simulation import accuracy, best_relabelling
+from tests.support.runs import clear_study, memberships
+
+
+def names(loci):
+    return ",".join(f"locus{locus + 1}" for locus in loci)
+
+
+@pytest.fixture(scope="module")
+def study():
+    return clear_study(individuals=600, population_sizes=(2, 1), missing_rate=0.02)
+
+
+@pytest.fixture(scope="module", params=["bayes", "paper"])
+def result(request, study, tmp_path_factory):
+    options = {"method": "paper", "sweeps": 200, "chains": 2} if request.param == "paper" else {}
+    groups = [f"site{k}" for k in study.populations]
+    out = tmp_path_factory.mktemp("run")
+    return popstrata.run(
+        study.genotypes,
+        labels=study.labels,
+        populations=groups,
+        K=2,
+        seed=1,
+        prevalence=0.1,
+        out=out,
+        **options,
+    )
+
+
+def test_populations_are_found_and_numbered_by_size(study, result):
+    assert np.mean(memberships(result).argmax(axis=1) == study.populations) > 0.99
+    assert result.summary["population_shares"] == pytest.approx([2 / 3, 1 / 3], abs=0.01)
+    assert result.groups.set_index("group").loc["site1", "pop2"] > 0.99
+    assert result.summary["converged"]
+
+
+def test_each_population_has_its_own_set(study, result):
+    for k, (locus,) in enumerate(study.sets):
+        top = result.sets[result.sets.population == str(k + 1)].iloc[0]
+        assert names([locus]) in top.loci.split(",")
+        assert top.probability == 1
+        assert result.association[f"pip_pop{k + 1}"][locus] == 1
+        assert result.association[f"pip_pop{2 - k}"][locus] < 0.5
+
+
+def test_frequencies_are_those_of_the_populations(study, result):
+    minor = result.frequencies[result.frequencies.allele == "1"]
+    for k in range(2):
+        own = np.ma.masked_less(study.genotypes[study.populations == k], 0)
+        assert np.abs(minor[f"pop{k + 1}"].to_numpy() - own.mean(axis=0) / 2).max() < 0.04
+
+
+def test_risk_tables_count_the_population_and_cover_the_truth():
+    study = clear_study(
+        populations=1, individuals=900, min_set_size=2, max_set_size=2, causal_frequency_range=(0.2, 0.25)
+    )
+    risks = popstrata.run(study.genotypes, labels=study.labels, K=1, seed=1, prevalence=0.1).risks
+    risks = risks[risks.signal == 1].set_index("genotype")
+    assert set(risks.loci) == {names(study.sets[0])}
+    doses = study.genotypes[:, study.sets[0]]
+    for genotype, chosen in (("0/0,0/0", (doses == 0).all(axis=1)), ("0/1,0/1", (doses == 1).all(axis=1))):
+        cases, controls = np.sum(chosen & (study.labels == 1)), np.sum(chosen & (study.labels == 0))
+        assert risks.loc[genotype, ["cases", "controls"]].tolist() == [cases, controls]
+        assert risks.penetrance[genotype] == pytest.approx(cases / (cases + 9 * controls), rel=1e-4)
+    carriers = (doses > 0).all(axis=1)
+    odds = [
+        study.labels[chosen].mean() / (1 - study.labels[chosen].mean()) for chosen in (carriers, ~carriers)
+    ]
+    assert risks.odds_ratio["0/0,0/0"] == 1
+    assert 1 < risks.odds_ratio_low["0/1,0/1"] < odds[0] / odds[1] < risks.odds_ratio_high["0/1,0/1"]
+
+
+def test_arviz_opens_the_traces_and_agrees(result):
+    posterior = arviz.from_netcdf(result.folder / "traces.nc").posterior
+    summary = result.summary
+    assert posterior.share.shape == (summary["settings"]["chains"], summary["sweeps"] - summary["burn_in"], 2)
+    ours = summary["diagnostics"]["log_likelihood"]["r_hat"]
+    assert ours == pytest.approx(float(arviz.rhat(posterior.log_likelihood.to_numpy())), abs=0.005)
+    assert result.traces.share_pop1.mean() == pytest.approx(summary["population_shares"][0])
+
+
+def test_a_result_survives_loading_and_pickling(result):
+    for copy in (popstrata.load(result.folder), pickle.loads(pickle.dumps(result))):
+        pd.testing.assert_frame_equal(copy.membership, result.membership)
+
+
+def test_a_shared_cause_is_reported_once():
+    study = clear_study(individuals=600, populations=3, shared_set=True)
+    sets = popstrata.run(study.genotypes, labels=study.labels, K=3, seed=1).sets
+    assert sets[sets.probability > 0.9][["population", "loci"]].to_numpy().tolist() == [
+        ["all", names(study.sets[0])]
+    ]
+
+
+def test_prevalence_that_differs_is_learned_and_is_no_signal():
+    study = clear_study(individuals=600, risk_pattern="none", case_share=(0.1, 0.6))
+    result = popstrata.run(study.genotypes, labels=study.labels, K=2, seed=1)
+    assert not (result.sets.probability > 0.9).any()
+    shares = 1 / (1 + np.exp(-result.traces[["baseline_pop1", "baseline_pop2"]].mean()))
+    assert sorted(shares) == pytest.approx([0.1, 0.6], abs=0.05)
+
+
+def test_informative_loci_are_told_from_the_rest():
+    study = clear_study(
+        individuals=400, fst=0, informative_share=0.25, frequency_range=(0.05, 0.95), risk_pattern="none"
+    )
+    result = popstrata.run(study.genotypes, K=2, seed=1)
+    difference = np.abs(study.frequencies[0] - study.frequencies[1])
+    assert result.ancestry_loci.probability[difference > 0.25].min() > 0.95
+    assert result.ancestry_loci.probability[difference == 0].mean() < 0.15
+    assert result.sets.empty
+
+
+def test_chains_in_different_modes_are_not_averaged(tmp_path):
+    """Two clusters can hold three equal populations in three ways."""
+    study = clear_study(populations=3, risk_pattern="none", fst=0.3)
+    result = popstrata.run(study.genotypes, K=2, seed=1, chains=16, start="random", sweeps=300, out=tmp_path)
+    assert len(result.modes) > 1
+    assert not result.summary["converged"]
+    assert sorted(chain for mode in result.summary["modes"] for chain in mode["chains"]) == list(range(16))
+    for mode in result.modes:
+        assert memberships(mode).max(axis=1).mean() > 0.98
+
+
+def test_a_known_start_numbers_the_populations():
+    study = clear_study(population_sizes=(1, 3), risk_pattern="none")
+    groups = [f"g{k}" if n % 5 else None for n, k in enumerate(study.populations)]
+    result = popstrata.run(
+        study.genotypes, K=2, populations=groups, start="populations", method="paper", sweeps=50
+    )
+    assert best_relabelling(memberships(result), study.populations)[0] == study.populations[1]
+    assert accuracy(memberships(result), study.populations) == 1
+
+
+def test_ids_stay_text_in_a_spreadsheet_and_come_back_unchanged(tmp_path):
+    ids = ["006", "NA", "=1+1", "'=x", "-9", "@me", 'a"b', "tab\there"]
+    genotypes = pd.DataFrame(clear_study(individuals=8, loci=20).genotypes, index=ids)
+    result = popstrata.run(genotypes, K=2, sweeps=10, out=tmp_path)
+    assert result.membership["sample"].tolist() == ids
+    assert not any(line[0] in "=@" for line in (tmp_path / "membership.tsv").read_text().splitlines())
+
+
+@pytest.mark.parametrize("method", ["bayes", "paper"])
+@pytest.mark.parametrize(
+    ("genotypes", "options"),
+    [
+        ([[0], [2]], {"K": 2}),
+        ([[0, 0, 0]] * 4, {"K": 3}),
+        ([[-1, 1], [-1, -1], [-1, 0], [-1, 2]], {"K": 2}),
+        ([[-1, -1]] * 4, {"K": 2}),
+        ([[0, 1, 2], [2, 1, 0]] * 3, {"K": 1, "max_set_size": 0}),
+        ([[0, 1, 2], [2, 1, 0]] * 3, {"K": 2, "max_set_size": 9, "window": 99, "expected_set_size": (1, 3)}),
+    ],
+)
+def test_the_smallest_inputs_give_probabilities(method, genotypes, options):
+    labels = np.arange(len(genotypes)) % 2
+    result = popstrata.run(np.array(genotypes), labels=labels, method=method, sweeps=40, seed=1, **options)
+    assert memberships(result).sum(axis=1) == pytest.approx(1, abs=1e-5)
+
+
+def test_the_demo_finds_what_it_planted(capsys):
+    assert main(["demo"]) == 0
+    report = capsys.readouterr().out.splitlines()
+    assert float(report[0].split(": ")[1].split("%")[0]) > 85
+    for line in report[1:]:
+        assert line.split("set is ")[1].split(", and")[0] == line.split("found ")[1].split(" (")[0]
