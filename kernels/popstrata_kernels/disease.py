@@ -22,6 +22,7 @@ from popstrata_kernels.random import RISK_SITE, accept, below, gumbel, normal, o
 from popstrata_kernels.risk import Fit, Labels, apply_effect, log_likelihood, set_scope, start_fit
 from popstrata_kernels.signals import KIND, SCOPE, SIZE
 
+_FRESH_EFFECTS_CHANCE = 0.7
 MEAN_BASELINE_SD = 1.5
 BASELINE_SPREADS = np.array([0.05, 0.15, 0.45, 1.35])
 """The standard deviations that baselines may have around their mean."""
@@ -74,7 +75,7 @@ def _update_slot(
     slot: int,
     current: float,
 ) -> float:
-    """Walk the slot's effects, then decide on its proposal. Takes and returns the log-likelihood."""
+    """Update the slot's effects, then decide on its proposal. Takes and returns the log-likelihood."""
     old, new = disease.signals[chain, slot], proposals.signals[chain, slot]
     effects, log_ratio = disease.effects[chain, slot], proposals.log_ratios[chain, slot]
     trial, without = np.zeros(effects.size), current
@@ -85,13 +86,23 @@ def _update_slot(
         without = log_likelihood(fit)
         prior = effect_prior(design, wide(old[KIND]))
         law = fit_effects(design, old, prior, fit)
-        draw_around(
-            stream, design, effects, law.variance, 4 * uniform(stream) / math.sqrt(design.n_effects), trial
-        )
+        # Fresh draws mix best. Short steps reach the tails, where the normal fit is too light.
+        walk_ratio = 0.0
+        if uniform(stream) < _FRESH_EFFECTS_CHANCE:
+            draw_around(stream, design, law.mean, law.variance, 1.0, trial)
+            walk_ratio = log_density(design, law, effects) - log_density(design, law, trial)
+        else:
+            draw_around(
+                stream,
+                design,
+                effects,
+                law.variance,
+                4 * uniform(stream) / math.sqrt(design.n_effects),
+                trial,
+            )
+        walk_ratio += log_density(design, prior, trial) - log_density(design, prior, effects)
         walked = _log_likelihood_with(fit, design, old, trial)
-        if accept(
-            stream, walked - current + log_density(design, prior, trial) - log_density(design, prior, effects)
-        ):
+        if accept(stream, walk_ratio + walked - current):
             current = walked
             for i in range(design.n_effects):
                 effects[i] = trial[i]
@@ -159,7 +170,8 @@ def _update_baselines(
     current: float,
 ) -> int:
     """Random walks on the baselines, then centred and rescaling moves on their spread, which is returned."""
-    baselines, level = disease.baselines[chain], wide(disease.spread[chain])
+    baselines = disease.baselines[chain]
+    level: int = wide(disease.spread[chain])
     n_populations, sd = baselines.size, BASELINE_SPREADS[level]
     information = labels.n_labelled / (2 + 2 * math.cosh(centre))
     fit.effect[:] = 1

@@ -19,7 +19,7 @@ _ROUNDER = 1.5 * 2.0 ** (52 - 20)
 
 def lane_layout(n_lanes: int) -> tuple[int, int]:
     """The number of vectors, and their width, that hold this many lanes."""
-    width = 4 if n_lanes <= 4 else 8
+    width = 1 if n_lanes <= 1 else 4 if n_lanes <= 4 else 8
     return -(-n_lanes // width), width
 
 
@@ -35,10 +35,14 @@ def _add_row(zero: Any, width: int, row: U32, weights: F32, tables: F32, sums: F
         table = 256 * width * byte
         simd.store(tables, table, zero)
         for bit in range(8):
-            weight = simd.load(zero, weights, (8 * byte + bit) * width)
-            for subset in range(1 << bit):
-                without = simd.load(zero, tables, table + subset * width)
-                simd.store(tables, table + (subset + (1 << bit)) * width, without + weight)
+            weight, half = simd.load(zero, weights, (8 * byte + bit) * width), width << bit
+            if width == 1 and bit > 2:
+                for subset in range(table, table + half, 8):
+                    eight = simd.load(simd.zeros(tables, 8), tables, subset)
+                    simd.store(tables, subset + half, eight + simd.repeat(weight, 8))
+            else:
+                for subset in range(table, table + half, width):
+                    simd.store(tables, subset + half, simd.load(zero, tables, subset) + weight)
     for column in range(row.size):
         word = np.int64(row[column])
         first = simd.load(zero, tables, (word & 255) * width)
@@ -50,13 +54,20 @@ def _add_row(zero: Any, width: int, row: U32, weights: F32, tables: F32, sums: F
 
 
 @subroutine
-def _add_narrow_row(row: U32, weights: F32, tables: F32, sums: F32) -> None:
-    _add_row(simd.zeros(tables, 4), 4, row, weights, tables, sums)
+def _add_any_row(width: int, row: U32, weights: F32, tables: F32, sums: F32) -> None:
+    if width == 1:
+        _add_row(simd.zeros(tables, 1), 1, row, weights, tables, sums)
+    elif width == 4:
+        _add_row(simd.zeros(tables, 4), 4, row, weights, tables, sums)
+    else:
+        _add_row(simd.zeros(tables, 8), 8, row, weights, tables, sums)
 
 
-@subroutine
-def _add_wide_row(row: U32, weights: F32, tables: F32, sums: F32) -> None:
-    _add_row(simd.zeros(tables, 8), 8, row, weights, tables, sums)
+@inlined
+def _add_entries(zero: Any, lane: int, width: int, entries: U32, weights: F32, sums: F32) -> None:
+    for i in range(entries.shape[0]):
+        place, weight = entries[i, 1] * width + lane, simd.load(zero, weights, entries[i, 0] * width + lane)
+        simd.store(sums, place, simd.load(zero, sums, place) + weight)
 
 
 @subroutine
@@ -84,10 +95,7 @@ def add_product(rows: U32, weights: F32, totals: F64) -> None:
         for start in range(0, n_columns, _COLUMNS_IN_CACHE):
             stop = min(start + _COLUMNS_IN_CACHE, n_columns)
             for row in range(rows.shape[0]):
-                if width == 4:
-                    _add_narrow_row(rows[row, start:stop], weights[vector, 32 * row :], tables, sums)
-                else:
-                    _add_wide_row(rows[row, start:stop], weights[vector, 32 * row :], tables, sums)
+                _add_any_row(width, rows[row, start:stop], weights[vector, 32 * row :], tables, sums)
                 if (row + 1) % _ROWS_IN_FLOAT32 == 0 or row + 1 == rows.shape[0]:
                     _flush(
                         sums[: (stop - start) * width], flat_totals[(vector * n_columns + start) * width :]
@@ -99,15 +107,9 @@ def add_sparse_product(entries: U32, weights: F32, totals: F64) -> None:
     """totals[vector, column, lane] += weights[vector, i, lane] for each entry (i, column)."""
     n_vectors, n_columns, width = totals.shape
     sums = _aligned(n_columns * width)
-    zero = simd.zeros(sums, 4)
     for vector in range(n_vectors if entries.size else 0):
-        own = weights[vector]
-        for lane in range(0, width, 4):
-            for i in range(entries.shape[0]):
-                column = entries[i, 1] * width + lane
-                simd.store(
-                    sums,
-                    column,
-                    simd.load(zero, sums, column) + simd.load(zero, own, entries[i, 0] * width + lane),
-                )
+        if width == 1:
+            _add_entries(simd.zeros(sums, 1), 0, 1, entries, weights[vector], sums)
+        for lane in range(0, width - 3, 4):
+            _add_entries(simd.zeros(sums, 4), lane, width, entries, weights[vector], sums)
         _flush(sums, totals[vector].reshape(sums.size))

@@ -11,7 +11,7 @@ import numpy as np
 
 from popstrata_kernels import maths
 from popstrata_kernels.arrays import F32, I32, U64, Array
-from popstrata_kernels.jit import inlined, kernel, subroutine
+from popstrata_kernels.jit import allocating, inlined, kernel, subroutine
 from popstrata_kernels.segments import own_maximum, own_total
 
 MEMBERSHIP_SITE, PROPOSAL_SITE, RISK_SITE, DRIFT_SITE, SIZES_SITE, MARKER_SITE = -1, -2, -3, -4, -5, -6
@@ -89,52 +89,62 @@ def uniforms(stream: U64, count: int) -> F32:
     return result
 
 
-_REJECTED = np.float32(-np.inf)
-_TAIL_SERIES = tuple((-1) ** (i + 1) / (i + 4) for i in range(6))
-
-
-@inlined
-def _try_log_gamma(shape: Any, radius: Any, angle: Any, trial: Any) -> Any:
-    """One round of Marsaglia and Tsang's (2000) method for a shape of 1 or more, from three uniforms."""
-    one, third = np.float32(1), np.float32(1 / 3)
-    gaussian = np.sqrt(np.float32(-2) * maths.log(radius)) * maths.sine(
-        np.float32(math.pi) * (angle - np.float32(0.5))
+@subroutine
+def _passes(centre: float, step: float, trial: float) -> bool:
+    """Marsaglia and Tsang's (2000) test of the gamma draw centre · (1 + step)³."""
+    return step > -1 and math.log(trial) <= 3 * centre * (
+        math.log1p(step) - step * (1 - step * (0.5 - step / 3))
     )
-    centre = shape - third
-    step = gaussian * third / np.sqrt(centre)
-    log_root = maths.log(abs(one + step))
-    # ln(1 + s) less its first three terms. For large shapes the difference would be lost to rounding.
-    square = step * step
-    direct = log_root - step * (one - step * (np.float32(0.5) - step * third))
-    series = square * square * maths.polynomial(step, _TAIL_SERIES)
-    tail = series if square < np.float32(0.01) else direct
-    accepted = (step > -one) & (maths.log(trial) <= np.float32(3) * centre * tail)
-    result = maths.log(centre) + np.float32(3) * log_root
-    return result if accepted else _REJECTED
+
+
+@allocating
+def _raised_gammas(stream: U64, shapes: F32) -> tuple[F32, bool]:
+    """Gamma draws, with 1 added to each shape below 1, and whether there was any such shape."""
+    count, one, third = shapes.size, np.float32(1), np.float32(1 / 3)
+    noise = uniforms(stream, 3 * count)
+    steps, angles, trials = noise[:count], noise[count : 2 * count], noise[2 * count :]
+    for i in range(count):
+        sine = maths.sine(np.float32(math.pi) * (angles[i] - np.float32(0.5)))
+        steps[i] = np.sqrt(np.float32(-2) * maths.log(steps[i])) * sine * third
+    result, any_small = np.empty(count, np.float32), False
+    for i in range(count):
+        any_small |= shapes[i] < one
+        centre = shapes[i] + np.float32(shapes[i] < one) - third
+        step = steps[i] = steps[i] / np.sqrt(centre)
+        # A bound on the test that needs no logarithm, and settles nearly every draw.
+        sure = (one - trials[i]) * min(one, one + step) > np.float32(
+            0.75
+        ) * centre * step * step * step * step
+        result[i] = centre * (one + step) * (one + step) * (one + step) * np.float32(sure)
+    for i in range(count):
+        if result[i] == 0:
+            own_centre, own_step, trial = (
+                shapes[i] + (shapes[i] < 1) - 1 / 3,
+                np.float64(steps[i]),
+                np.float64(trials[i]),
+            )
+            while not _passes(own_centre, own_step, trial):
+                own_step, trial = (
+                    np.float64(normal(stream) / math.sqrt(9 * own_centre)),
+                    np.float64(uniform(stream)),
+                )
+            result[i] = own_centre * (1 + own_step) ** 3
+    return result, any_small
+
+
+@allocating
+def _lower_to_logs(stream: U64, shapes: F32, draws: F32) -> None:
+    """Take logarithms, and undo the raising of small shapes. Their draws would underflow otherwise."""
+    noise = uniforms(stream, draws.size)
+    for i in range(draws.size):
+        draws[i] = maths.log(draws[i]) + np.float32(shapes[i] < 1) * maths.log(noise[i]) / shapes[i]
 
 
 @kernel
 def log_gammas(stream: U64, shapes: F32) -> F32:
-    """Logarithms of gamma draws. The draws themselves would underflow for small shapes."""
-    count, one = shapes.size, np.float32(1)
-    noise = uniforms(stream, 3 * count)
-    radius, angle, trial = noise[:count], noise[count : 2 * count], noise[2 * count :]
-    result = np.empty(count, np.float32)
-    any_small = False
-    for i in range(count):
-        small = shapes[i] < one
-        result[i] = _try_log_gamma(shapes[i] + np.float32(small), radius[i], angle[i], trial[i])
-        any_small |= small
-    for i in range(count):
-        while result[i] == _REJECTED:
-            shape = shapes[i] + np.float32(shapes[i] < one)
-            first, second = np.float32(uniform(stream)), np.float32(uniform(stream))
-            result[i] = _try_log_gamma(shape, first, second, np.float32(uniform(stream)))
-    if any_small:
-        noise = uniforms(stream, count)
-        for i in range(count):
-            result[i] += np.float32(shapes[i] < one) * maths.log(noise[i]) / shapes[i]
-    return result
+    draws = _raised_gammas(stream, shapes)[0]
+    _lower_to_logs(stream, shapes, draws)
+    return draws
 
 
 @kernel
@@ -154,6 +164,15 @@ def normalise_logs(values: F32, owner: I32) -> None:
 @kernel
 def log_dirichlets(stream: U64, shapes: F32, owner: I32) -> F32:
     """Logarithms of Dirichlet draws, one for each row of shapes[row, item] and each owner of items."""
-    result = log_gammas(stream, shapes.reshape(shapes.size)).reshape(shapes.shape)
-    normalise_logs(result, owner)
+    draws, any_small = _raised_gammas(stream, shapes.reshape(shapes.size))
+    result = draws.reshape(shapes.shape)
+    if any_small:
+        _lower_to_logs(stream, shapes.reshape(shapes.size), draws)
+        normalise_logs(result, owner)
+        return result
+    totals = np.empty(owner.size, np.float32)
+    for row in range(result.shape[0]):
+        own_total(result[row], owner, totals)
+        for i in range(owner.size):
+            result[row, i] = maths.log(result[row, i] / totals[i])
     return result

@@ -48,6 +48,18 @@ def zeros(_: Any, array: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def repeat(_: Any, single: Any, lanes: Any) -> Any:
+    """A vector's first element in every lane of a new one. `lanes` is a constant."""
+    if not isinstance(lanes, types.IntegerLiteral):
+        return None
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return _broadcast(builder, builder.extract_element(values[0], ir.IntType(32)(0)), lanes.literal_value)
+
+    return VectorType(single.dtype, lanes.literal_value)(single, lanes), generate
+
+
+@intrinsic
 def load(_: Any, like: Any, array: Any, offset: Any) -> Any:
     """Read as many elements as `like` has."""
 

@@ -22,6 +22,7 @@ from popstrata_kernels.signals import CARRIER, KIND, KINDS, LOCI, MAX_CELLS, SCO
 
 _MERGED_GAIN, _HELD_GAIN, _STRONG_EFFECT = 5.0, 15.0, 1.5
 _NEGLIGIBLE_UNCERTAINTY, _PLAUSIBLE = 0.01, 0.01
+_LOCI_A_ROUND, _MOST_ROUNDS = 2000, 12
 _EFFECT_NUMBERS = np.arange(MAX_CELLS + 1)
 
 
@@ -54,6 +55,8 @@ class BayesDisease(DiseaseModel):
         super().__init__(ancestry)
         n_chains, self._n_populations = ancestry.log_sizes.shape
         self._data, self._status = data, labels
+        # Where a sweep is spent mostly on the genotypes, more updates of the signals come almost free.
+        self._rounds = min(1 + data.n_loci // _LOCI_A_ROUND, _MOST_ROUNDS) if self._n_populations > 1 else 1
         self.labels, self.centre = as_labels(labels, offset), _case_log_odds(labels)
         favoured = favoured_sets(data, space, self.labels.sign != 0)
         self.prior = signal_prior(space, expected_sizes, n_slots, favoured) if space.max_size else None
@@ -77,14 +80,18 @@ class BayesDisease(DiseaseModel):
         self.by_population = [self.disease.baselines, self.disease.centring, *self._shortlist.state.values()]
 
     def update(self, sweep: int) -> None:
+        for step in range(self._rounds * sweep, self._rounds * (sweep + 1)):
+            self._update_once(step)
+
+    def _update_once(self, step: int) -> None:
         own, disease, proposals = self.ancestry, self.disease, self.proposals
         if self.prior is not None and self._shortlist.ready:
             candidates, new = self._shortlist.candidates, proposals.signals
             propose_signals(
-                own.keys, sweep, self.prior, candidates, disease.signals, new, proposals.log_ratios
+                own.keys, step, self.prior, candidates, disease.signals, new, proposals.log_ratios
             )
             self._pool.fetch(disease.signals[..., LOCI:], new[..., LOCI:])
-        given = (own.keys, sweep, self.labels, self.centre, own.weights, own.log_sizes, proposals)
+        given = (own.keys, step, self.labels, self.centre, own.weights, own.log_sizes, proposals)
         self._data.split(
             len(own.keys),
             lambda first, last: update_disease(first, last, *given, disease, self.label_chances),
