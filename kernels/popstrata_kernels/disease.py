@@ -20,7 +20,7 @@ from popstrata_kernels.effects import (
 from popstrata_kernels.jit import allocating, kernel, subroutine
 from popstrata_kernels.random import RISK_SITE, accept, below, gumbel, normal, open_stream, uniform
 from popstrata_kernels.risk import Fit, Labels, apply_effect, log_likelihood, set_scope, start_fit
-from popstrata_kernels.signals import KIND, SCOPE, SIZE
+from popstrata_kernels.signals import KIND, SCOPE, SIZE, shared_loci
 
 _FRESH_EFFECTS_CHANCE = 0.7
 MEAN_BASELINE_SD = 1.5
@@ -44,6 +44,15 @@ class Proposals(NamedTuple):
     log_ratios: F64  # [chain, slot]
     codes: Codes  # of every locus in the current and proposed signals
     row_of: I32  # [locus]
+
+
+@subroutine
+def _overlaps_another(signals: I32, slot: int, new: I32) -> bool:
+    """Signals of one scope may not share a locus, or one cause would be split between them."""
+    for other in range(signals.shape[0]):
+        if other != slot and signals[other, SCOPE] == new[SCOPE] and shared_loci(signals[other], new):
+            return True
+    return False
 
 
 @allocating
@@ -236,7 +245,8 @@ def update_disease(
         fit.scale[:] = 0
         current = log_likelihood(fit)
         for slot in range(signals.shape[0]):
-            if proposals.log_ratios[chain, slot] > -np.inf:
+            possible = proposals.log_ratios[chain, slot] > -np.inf
+            if possible and not _overlaps_another(signals, slot, proposals.signals[chain, slot]):
                 current = _update_slot(stream, fit, disease, proposals, chain, slot, current)
         disease.spread[chain] = _update_baselines(
             stream, labels, fit, centre, log_sizes[chain], disease, chain, current

@@ -11,7 +11,7 @@ import numpy as np
 
 from popstrata_kernels import maths
 from popstrata_kernels.arrays import F32, F64, I32, U64, Array
-from popstrata_kernels.bits import wide
+from popstrata_kernels.bits import index, wide
 from popstrata_kernels.classes import UNCALLED, Codes
 from popstrata_kernels.jit import allocating, kernel, subroutine
 from popstrata_kernels.random import normal
@@ -38,7 +38,7 @@ class Design(NamedTuple):
     """A general table has one effect a cell. Other patterns have one slope, on a centred score."""
 
     general: bool
-    n_effects: int  # 0 if the signal is impossible
+    n_effects: int  # 0 if the signal is impossible: it has too many cells, or treats everyone alike
     score: F32  # [individual]
     cell: Array  # [individual] MAX_CELLS where a call is missing
     shares: F64  # [effect] the constraint is shares · effects = 0
@@ -87,6 +87,18 @@ def _fill_scores(codes: Codes, row_of: I32, signal: I32, weights: F32, score: F3
         score[n] -= mean * np.float32(called[n])
 
 
+@subroutine
+def _varies(values: Array, marks: Array, uncalled: int) -> bool:
+    """Whether values differ among those whose mark is not `uncalled`."""
+    first = 0
+    while first < marks.size and marks[first] == uncalled:
+        first += 1
+    differs = False
+    for n in range(marks.size if first < marks.size else 0):
+        differs |= (marks[n] != uncalled) & (values[n] != values[index(first)])
+    return differs
+
+
 @kernel
 def make_design(codes: Codes, row_of: I32, signal: I32, weights: F32) -> Design:
     """row_of[locus] is the locus's row in codes. Effects average to zero under weights[individual]."""
@@ -94,10 +106,10 @@ def make_design(codes: Codes, row_of: I32, signal: I32, weights: F32) -> Design:
     if KIND_PATTERN[signal[KIND]] == GENERAL:
         shares = np.zeros(MAX_CELLS + 1)
         n_cells = _fill_cells(codes, row_of, signal, weights, cell, shares)
-        return Design(True, n_cells, np.empty(0, np.float32), cell, shares)
+        return Design(True, n_cells * _varies(cell, cell, MAX_CELLS), np.empty(0, np.float32), cell, shares)
     score = np.empty(weights.size, np.float32)
     _fill_scores(codes, row_of, signal, weights, score, cell)
-    return Design(False, 1, score, cell, np.zeros(1))
+    return Design(False, wide(_varies(score, cell, 0)), score, cell, np.zeros(1))
 
 
 @subroutine

@@ -165,7 +165,7 @@ def normalise_logs(values: F32, owner: I32) -> None:
 def log_dirichlets(stream: U64, shapes: F32, owner: I32) -> F32:
     """Logarithms of Dirichlet draws, one for each row of shapes[row, item] and each owner of items."""
     draws, any_small = _raised_gammas(stream, shapes.reshape(shapes.size))
-    result = draws.reshape(shapes.shape)
+    result: F32 = draws.reshape(shapes.shape)
     if any_small:
         _lower_to_logs(stream, shapes.reshape(shapes.size), draws)
         normalise_logs(result, owner)

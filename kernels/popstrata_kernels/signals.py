@@ -1,7 +1,8 @@
 """Signals and their prior.
 
 A signal is a row of integers: its size, its scope (a population, or K for all), its kind, and its sorted
-loci. A chain has a fixed number of slots, each independently empty (size 0) or holding a signal.
+loci. A chain has a fixed number of slots, each empty (size 0) or holding a signal. They are independent, but
+that two signals of one scope never share a locus.
 """
 
 import math

@@ -127,7 +127,7 @@ class BayesDisease(DiseaseModel):
         signals, gains = self.disease.signals[chain], self.disease.gains[chain]
         for pair in combinations(np.flatnonzero(gains > _MERGED_GAIN), 2):
             weaker, stronger = (signals[slot] for slot in sorted(pair, key=lambda slot: gains[slot]))
-            if weaker[SCOPE] != stronger[SCOPE] and set(_loci(weaker)) & set(_loci(stronger)):
+            if set(_loci(weaker)) & set(_loci(stronger)):
                 stronger[SCOPE], weaker[SIZE], weaker[SCOPE:] = self._n_populations, 0, -1
 
     def strong_sets(self) -> list[list[int]]:
