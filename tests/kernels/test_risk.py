@@ -50,19 +50,19 @@ def test_extreme_logits_leave_every_label_possible():
 @settings(max_examples=60)
 @given(awkward_calls(most_loci=3), generators)
 def test_a_design_equals_its_matrix(calls, rng):
-    labels, loci = random_labels(rng, calls.shape[2]), list(range(len(calls)))
+    centring, loci = rng.choice(np.float32([0, 0.3, 1]), calls.shape[2]), list(range(len(calls)))
     codes, row_of = codes_of(stream_of(source_of(calls)), loci[::-1]), np.int32(loci[::-1])
     for number, kind in enumerate(KINDS):
-        design = make_design(codes, row_of, np.int32([len(loci), 0, number, *loci]), np.float32(labels >= 0))
+        design = make_design(codes, row_of, np.int32([len(loci), 0, number, *loci]), centring)
         if kind.pattern == GENERAL and codes.n_classes.prod() > MAX_CELLS:
             assert design.n_effects == 0
             continue
-        matrix = design_matrix(calls, kind.pattern, labels >= 0)
+        matrix = design_matrix(calls, kind.pattern, centring)
         assert design.n_effects == matrix.shape[1]
         if kind.pattern == GENERAL:
             # The order of the cells is free.
             ours = design.cell[:, None] == np.arange(design.n_effects)
             assert sorted(ours.T.tolist()) == sorted(matrix.T.tolist())
-            np.testing.assert_array_equal(design.shares[: design.n_effects], ours[labels >= 0].sum(axis=0))
+            np.testing.assert_allclose(design.shares[: design.n_effects], centring @ ours, 1e-5)
         else:
             np.testing.assert_allclose(design.score, matrix[:, 0], 1e-5, 1e-5)

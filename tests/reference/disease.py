@@ -5,14 +5,15 @@ from functools import cache
 import numpy as np
 from scipy.special import expit
 
-from popstrata.sampler.bayes_disease import (
+from popstrata.sampler.disease_prior import (
     LARGEST_MODEST_SD,
     SHARING_OF_LARGE_EFFECTS,
     SIGNALS_OF_ITS_OWN,
     SIGNALS_SHARED,
+    SPREAD_CHANCES_IF_CLEAR,
 )
-from popstrata_kernels.disease import BASELINE_SPREAD_CHANCES, BASELINE_SPREADS, MEAN_BASELINE_SD
-from popstrata_kernels.signals import ADDITIVE, CARRIER, GENERAL, KINDS, LOCI, MAX_CELLS, SIZE
+from popstrata_kernels.disease import BASELINE_SPREADS, MEAN_BASELINE_SD
+from popstrata_kernels.signals import ADDITIVE, CARRIER, GENERAL, KINDS, LOCI, MAX_CELLS, SCOPE, SIZE
 from tests.reference.genotypes import classes_at, doses_at
 from tests.reference.sets import prior_chances
 
@@ -26,7 +27,7 @@ def label_log_likelihoods(weights, logits, labels):
     return np.log((weights * own_label_chances(expit(logits), labels)).sum(axis=0))
 
 
-def design_matrix(calls, pattern, labelled):
+def design_matrix(calls, pattern, centring):
     """[individual, effect] for a signal at these loci, with zeros where a call is missing."""
     doses = np.array([doses_at(locus) for locus in calls])
     called = (doses >= 0).all(axis=0)
@@ -39,18 +40,18 @@ def design_matrix(calls, pattern, labelled):
     else:
         least = 1 if pattern == CARRIER else np.maximum(doses.max(axis=1, keepdims=True), 2)
         score = (doses >= least).all(axis=0)
-    mean = score[called & labelled].mean() if (called & labelled).any() else 0
+    mean = np.average(score, weights=centring * called) if (centring * called).any() else 0
     return np.where(called, score - mean, 0)[:, None]
 
 
 class DiseasePrior:
-    def __init__(self, calls, labels, offset, sets, n_populations, n_slots, expected_size, boosts):
-        """boosts[kind, loci] is added to a signal's prior weight of 1."""
-        self._offset, self._labelled = offset, labels >= 0
+    def __init__(self, calls, labels, offset, centring, sets, n_populations, n_slots, expected_size, boosts):
+        """centring is [scope, individual], and boosts[kind, loci] is added to a prior weight of 1."""
+        self._offset, self._centring = offset, centring
         self._n_populations, self._n_slots = n_populations, n_slots
         self.centre = np.log((np.sum(labels == 1) + 0.5) / (np.sum(labels == 0) + 0.5))
         self._design = cache(
-            lambda kind, loci: design_matrix(calls[list(loci)], KINDS[kind].pattern, self._labelled)
+            lambda scope, kind, loci: design_matrix(calls[list(loci)], KINDS[kind].pattern, centring[scope])
         )
         means = [SIGNALS_OF_ITS_OWN] * n_populations + [SIGNALS_SHARED]
         padding = [-1] * max(map(len, sets))
@@ -59,7 +60,7 @@ class DiseasePrior:
             for number, kind in enumerate(KINDS):
                 weight = kind.weight_alone if len(loci) == 1 else kind.weight_together
                 weight *= 1 + boosts.get((number, loci), 0)
-                if weight and self._design(number, loci).shape[1] <= MAX_CELLS:
+                if weight and self._design(0, number, loci).shape[1] <= MAX_CELLS:
                     for scope, mean in enumerate([sum(means)] if n_populations == 1 else means):
                         rows.append([len(loci), scope, number, *loci, *padding[len(loci) :]])
                         large = scope == n_populations and kind.sd > LARGEST_MODEST_SD
@@ -70,7 +71,11 @@ class DiseasePrior:
         """A signal's design, its kind, and which populations it acts in."""
         size, scope, kind = signal[:LOCI].tolist()
         acts = (np.arange(self._n_populations) == scope) | (scope == self._n_populations)
-        return self._design(kind, tuple(signal[LOCI : LOCI + size].tolist())), KINDS[kind], acts[:, None]
+        return (
+            self._design(scope, kind, tuple(signal[LOCI : LOCI + size].tolist())),
+            KINDS[kind],
+            acts[:, None],
+        )
 
     def risks(self, signals, effects, baselines):
         """[population, individual] in one state."""
@@ -82,7 +87,7 @@ class DiseasePrior:
         return expit(logits)
 
     def draw(self, rng, count):
-        spread = rng.choice(len(BASELINE_SPREADS), count, p=BASELINE_SPREAD_CHANCES)
+        spread = rng.choice(len(BASELINE_SPREADS), count, p=SPREAD_CHANCES_IF_CLEAR)
         deviations = rng.normal(size=(count, self._n_populations)) * BASELINE_SPREADS[spread, None]
         baselines = rng.normal(self.centre, MEAN_BASELINE_SD, (count, 1)) + deviations
         baselines -= deviations.mean(axis=1, keepdims=True)
@@ -91,7 +96,7 @@ class DiseasePrior:
         for content in np.unique(contents[contents > 0]):
             design, kind, acts = self._read(self._contents[content])
             effects = rng.normal(kind.mean, kind.sd, (np.sum(contents == content), design.shape[1]))
-            totals = design[self._labelled].sum(axis=0)
+            totals = self._centring[self._contents[content, SCOPE]] @ design
             if kind.pattern == GENERAL and totals.any():
                 # Conditioning equal normals on a zero average is a projection.
                 effects -= np.outer(effects @ totals, totals) / (totals @ totals)

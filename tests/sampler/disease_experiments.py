@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from popstrata.sampler.disease_prior import SPREAD_CHANCES_IF_CLEAR
 from popstrata_kernels.disease import BASELINE_SPREADS
 from popstrata_kernels.signals import KIND, KINDS, LOCI, PENETRANT, SCOPE, SIZE
 from tests.reference.ancestry import drift_posterior
@@ -31,12 +32,16 @@ class DiseasePosterior(Experiment):
     def __init__(self, calls, chromosome_start, labels, n_populations):
         self.calls, self.chromosome_start, self.n_populations = calls, chromosome_start, n_populations
         self.labels, self.offset = np.array(labels, np.int8), np.cos(np.arange(len(labels)))
+        phases = np.add.outer(2 * np.arange(n_populations + 1), np.arange(len(labels)))
+        self.centring = (self.labels >= 0) * (0.6 + 0.4 * np.sin(phases))
         self.sets = all_sets(chromosome_start, _MODEL["window"], _MODEL["max_set_size"])
 
     @cached_property
     def prior(self):
         model = (self.sets, self.n_populations, _MODEL["max_signals"], _MODEL["expected_set_size"])
-        return DiseasePrior(self.calls, self.labels, self.offset, *model, {(PENETRANT, _FAVOURED): _BOOST})
+        return DiseasePrior(
+            self.calls, self.labels, self.offset, self.centring, *model, {(PENETRANT, _FAVOURED): _BOOST}
+        )
 
     @cached_property
     def _assignments(self):
@@ -54,6 +59,11 @@ class DiseasePosterior(Experiment):
         chains.disease.labels.offset[:] = self.offset
         favoured = np.array([[2, 0, PENETRANT, *_FAVOURED, -1]], np.int32)
         chains.disease.prior = chains.disease.prior._replace(favoured=favoured, boosts=np.array([_BOOST]))
+        # Burn-in chooses these parts of the prior. Known ones take their place, with weight on every spread.
+        while chains.schedule.sweep <= chains.schedule.burn_in:
+            chains.sweep()
+        chains.disease.state["spread_chances"][:] = SPREAD_CHANCES_IF_CLEAR
+        chains.disease.state["centring"][:] = self.centring
         return chains
 
     def observe(self, chains):
