@@ -14,7 +14,7 @@ import pandas as pd
 
 import popstrata
 from benchmarks.peers.structure import run_structure
-from popstrata.sampler.chains import best_match
+from popstrata.matching import best_match
 from popstrata.simulation import accuracy
 from popstrata_kernels.arrays import F64
 

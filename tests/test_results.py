@@ -9,7 +9,7 @@ import pytest
 
 import popstrata
 from popstrata.cli import main
-from popstrata.simulation import accuracy, best_relabelling
+from popstrata.simulation import accuracy, best_relabelling, write_study
 from tests.support.runs import clear_study, memberships
 
 
@@ -142,6 +142,43 @@ def test_a_known_start_numbers_the_populations():
     )
     assert best_relabelling(memberships(result), study.populations)[0] == study.populations[1]
     assert accuracy(memberships(result), study.populations) == 1
+
+
+def test_one_locus_with_any_risks_is_one_signal():
+    rng = np.random.default_rng(0)
+    genotypes, risks = rng.binomial(2, 0.4, (3000, 40)), np.array([0.05, 0.7, 0.9])
+    genotypes[:, 20:] = 0
+    result = popstrata.run(genotypes, labels=rng.random(3000) < risks[genotypes[:, 5]], K=1, seed=1)
+    assert [loci for loci in result.sets.loci if "locus6" in loci.split(",")] == ["locus6"]
+    assert result.association.pip_pop1[30:].max() == 0
+    table = result.risks[result.risks.signal == 1]
+    odds = (table.cases / table.controls).to_numpy()
+    assert table.odds_ratio.to_numpy() == pytest.approx(odds / odds[0], rel=0.15)
+
+
+def test_labels_and_groups_with_an_index_are_matched_by_id():
+    study = clear_study(individuals=40, loci=20)
+    ids = [f"s{n}" for n in range(40)]
+    genotypes, labels = pd.DataFrame(study.genotypes, index=ids), pd.Series(study.labels, index=ids)
+    options = {"K": 2, "seed": 1, "sweeps": 30, "no_labels": np.False_}
+    in_order = popstrata.run(genotypes, labels=study.labels, populations=["a"] + [None] * 39, **options)
+    groups = pd.Series([None, "a"], index=["s7", "s0"], dtype="string")
+    matched = popstrata.run(genotypes, labels=labels[::-1], populations=groups, **options)
+    pd.testing.assert_frame_equal(matched.association, in_order.association)
+    pd.testing.assert_frame_equal(matched.groups, in_order.groups)
+    with pytest.raises(popstrata.InputError, match="do not name the samples"):
+        popstrata.run(genotypes, labels=labels.add_prefix("other"), **options)
+
+
+def test_tables_follow_the_order_of_an_unsorted_input(tmp_path):
+    bed = write_study(clear_study(individuals=40, loci=30), tmp_path)
+    rows = [line.split("\t") for line in bed.with_suffix(".bim").read_text().splitlines()]
+    lines = ["\t".join([str(1 + i % 2), row[1], "0", str(1000 - i), *row[4:]]) for i, row in enumerate(rows)]
+    in_order = popstrata.run(bed, K=1, sweeps=10).frequencies
+    bed.with_suffix(".bim").write_text("\n".join(lines) + "\n")
+    result = popstrata.run(bed, K=1, sweeps=10)
+    assert result.association.position.tolist() == list(range(1000, 970, -1))
+    pd.testing.assert_frame_equal(result.frequencies, in_order)
 
 
 def test_ids_stay_text_in_a_spreadsheet_and_come_back_unchanged(tmp_path):

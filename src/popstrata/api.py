@@ -6,17 +6,30 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from popstrata.driver import budget, inputs
-from popstrata.driver.progress import Progress, reporting
+import numpy as np
+
+from popstrata.driver import inputs
+from popstrata.driver.interrupts import Interrupts
+from popstrata.driver.progress import reporting
 from popstrata.driver.runs import Run
 from popstrata.errors import InputError
+from popstrata.files import remove_partials
 from popstrata.formats import ReadOptions
-from popstrata.importing import write_store
 from popstrata.result import Result
 from popstrata.settings import Resources, Settings, Sheets, draw_seed
 from popstrata.simulation import Scenario, Study, simulate_study, write_study
 
 PathLike = str | os.PathLike[str]
+
+
+def _plain(value: Any) -> Any:
+    return (
+        os.fspath(value)
+        if isinstance(value, os.PathLike)
+        else value.item()
+        if isinstance(value, np.generic)
+        else value
+    )
 
 
 def _sorted_into(options: dict[str, Any], *kinds: Any) -> list[Any]:
@@ -26,9 +39,7 @@ def _sorted_into(options: dict[str, Any], *kinds: Any) -> list[Any]:
         raise InputError(
             f"There is no option {unknown[0]}. The options are: {', '.join(sorted(set().union(*names)))}."
         )
-    plain = {
-        name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in options.items()
-    }
+    plain = {name: _plain(value) for name, value in options.items()}
     return [
         kind(**{name: plain[name] for name in own & set(plain)})
         for kind, own in zip(kinds, names, strict=True)
@@ -92,16 +103,12 @@ def import_(
         raise InputError("A store does not take --populations. Give it to `popstrata run`.")
     if Path(out).exists() and not overwrite:
         raise InputError(f"{out} already exists. Give another --out, or replace it with --overwrite.")
-    with reporting(resources.quiet):
-        labels_for, block_bytes = inputs.label_reader(sheets, labels), budget.import_bytes(resources)
-        write_store(
-            genotypes,
-            Path(out),
-            read_options,
-            block_bytes=block_bytes,
-            labels_for=labels_for,
-            progress=Progress("loci read").show,
+    remove_partials(Path(out))
+    with reporting(resources.quiet), Interrupts() as interrupts:
+        inputs.import_to(
+            Path(out), genotypes, read_options, inputs.label_reader(sheets, labels), resources, interrupts
         )
+        interrupts.check("once the store was complete")
     return Path(out)
 
 

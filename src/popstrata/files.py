@@ -1,6 +1,7 @@
 """Writing files whole or not at all, and recognising them later."""
 
 import contextlib
+import glob
 import hashlib
 import os
 import uuid
@@ -21,6 +22,13 @@ def written_whole(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_partials(path: Path) -> None:
+    """Remove what killed writers of this file have left."""
+    for partial in path.parent.glob(f".*{glob.escape(path.name)}.*{PARTIAL_SUFFIX}"):
+        if partial.name.lstrip(".").startswith(f"{path.name.lstrip('.')}."):
+            partial.unlink(missing_ok=True)
 
 
 def file_digest(path: Path) -> str:

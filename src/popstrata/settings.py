@@ -171,7 +171,9 @@ class Resources(_Checked):
         self._whole("threads", 1, 4096, optional=True)
         self._real("checkpoint_every", 0, math.inf)
         self._require(
-            self.memory is None or self.memory_bytes is not None, "memory", "a size such as 800M or 4G"
+            self.memory is None or (self.memory_bytes or 0) >= 2**20,
+            "memory",
+            "a size with its unit, such as 800M or 4G",
         )
 
     @property

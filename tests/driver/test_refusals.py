@@ -117,6 +117,25 @@ def test_resume_refuses_what_it_cannot_continue(small, refusal):
     assert "another run" in refusal("resume", "one")
 
 
+def test_files_that_only_have_our_names_are_never_removed(small, refusal):
+    (small / "groups.tsv").write_text("mine")
+    assert "groups.tsv is in the way" in refusal("run", "study.bed", "--out", ".", "--overwrite", *SHORT)
+    assert main(["run", "study.bed", "--out", "outer/mode2", *SHORT]) == 0
+    assert "mode2 is in the way" in refusal("run", "study.bed", "--out", "outer", *SHORT)
+    (small / "kept").mkdir()
+    popstrata.import_("study.bed", out="kept/genotypes.h5")
+    assert main(["run", "kept/genotypes.h5", "--out", "kept", *SHORT]) == 0
+    assert "in the way" in refusal("run", "study.bed", "--out", "kept", "--overwrite", *SHORT)
+
+
+def test_a_folder_that_moved_with_its_store_resumes(small):
+    (small / "project").mkdir()
+    popstrata.import_("study.bed", out="project/study.h5")
+    assert main(["run", "project/study.h5", "--out", "project/run", *SHORT]) == 0
+    (small / "project").rename(small / "elsewhere")
+    assert popstrata.resume("elsewhere/run", sweeps=30).summary["sweeps"] == 30
+
+
 def test_python_names_an_unknown_option():
     with pytest.raises(popstrata.InputError, match="no option sweep"):
         popstrata.run([[0, 1], [1, 2]], K=1, sweep=10)

@@ -120,6 +120,15 @@ def test_a_run_of_no_set_length_resumes_exactly(tmp_path, monkeypatch):
     assert tables(tmp_path / "parts") == tables(tmp_path / "whole")
 
 
+def test_a_signal_while_results_are_written_is_not_lost(tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "popstrata.driver.runs.remove_other_modes", lambda _: signal.raise_signal(signal.SIGTERM)
+    )
+    with pytest.raises(popstrata.Interrupted, match="results are complete"):
+        popstrata.run([[0, 1], [1, 2]], K=1, sweeps=10, out=tmp_path)
+    assert popstrata.load(tmp_path).summary["sweeps"] == 10
+
+
 def test_the_summary_is_enough_to_replay_a_run(tmp_path):
     study = clear_study(individuals=60, loci=30)
     first = popstrata.run(study.genotypes, labels=study.labels, K=2, sweeps=40, out=tmp_path / "first")

@@ -40,7 +40,9 @@ def _add_fields(
         if value_type is bool:
             details["action"] = "store_true"
         elif typing.get_origin(value_type) is tuple:
-            details |= {"type": numbers, "nargs": "+", "action": _Joined, "metavar": "X"}
+            details |= {"type": numbers, "metavar": "X,Y"}
+            # A list with spaces would swallow an input file that follows it.
+            details |= {} if kind is Settings else {"nargs": "+", "action": _Joined}
         else:
             placeholder = {int: "N", float: "X"}.get(value_type, option.name.split("_")[-1].upper())
             details |= {"type": value_type, "metavar": None if "choices" in details else placeholder}

@@ -31,13 +31,17 @@ def _used() -> int:
 
 
 def _group_limits() -> list[int]:
-    """The limits that a container or a cluster's scheduler has set (Linux control groups, version 2)."""
-    limits = []
+    """The limits that a container or a cluster's scheduler has set, in either version of Linux's cgroups."""
+    limits, files = [], {"": "memory.max", "memory": "memory.limit_in_bytes"}
     with contextlib.suppress(OSError):
-        group = Path(Path("/proc/self/cgroup").read_text().splitlines()[-1].partition("::/")[2])
-        for level in (group, *group.parents):
-            with contextlib.suppress(OSError, ValueError):
-                limits.append(int((Path("/sys/fs/cgroup") / level / "memory.max").read_text()))
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controller, group = line.split(":", 2)
+            own = Path(group.lstrip("/"))
+            for level in (own, *own.parents) if controller in files else ():
+                with contextlib.suppress(OSError, ValueError):
+                    limits.append(
+                        int(Path("/sys/fs/cgroup", controller, level, files[controller]).read_text())
+                    )
     return limits
 
 
@@ -63,9 +67,8 @@ def plan(store: Store, layout: Layout, settings: Settings, resources: Resources,
     groups, schedule = settings.chains * settings.K, Schedule(settings)
     state = 8 * groups * n_alleles + settings.chains * (4 * n_alleles + 5 * n_loci) + 64 * n_loci
     state += n_individuals * (64 * groups + 400 * (settings.K + 8))
-    # A run of no set length seldom reaches its cap.
     draws = settings.chains * (schedule.limit - schedule.burn_in) // settings.thin
-    state += draws * (100 + 40 * settings.K + 500 * labelled) // (1 if settings.sweeps else 4)
+    traces = draws * (100 + 40 * settings.K + 500 * labelled)
     if labelled and settings.method == "paper":
         state += 8 * groups * n_loci
     elif labelled:
@@ -83,12 +86,13 @@ def plan(store: Store, layout: Layout, settings: Settings, resources: Resources,
         4 * layout.sizes.max() + 48 * groups * chunk_alleles + 8 * n_individuals * (groups + settings.K + 16)
     )
 
-    needed, cap = _used() + _CODE_BYTES + state, _cap(resources)
+    needed, cap = _used() + _CODE_BYTES + state + traces, _cap(resources)
     if needed + each_thread > cap:
         least = -(-(needed + each_thread) // (50 * _MEGABYTE)) * 50
         raise InputError(
             f"This run ({store.description}) needs about {least}M of memory, and may use "
-            f"{cap / _MEGABYTE:.0f}M. Give --memory {least}M or more, or use fewer --chains."
+            f"{cap / _MEGABYTE:.0f}M. Give --memory {least}M or more, "
+            + ("or keep fewer sweeps with --thin." if traces > state else "or use fewer --chains.")
         )
     threads = min(thread_count(resources), (cap - needed) // each_thread)
     spare = cap - needed - threads * each_thread

@@ -1,19 +1,22 @@
 """A run's folder: who may write it, and which of its files are the run's."""
 
 import contextlib
-import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
 import filelock
 
 from popstrata import result
-from popstrata.driver import checkpoint, manifest
+from popstrata.driver import checkpoint
+from popstrata.driver.manifest import NAME, Manifest
 from popstrata.errors import InputError
-from popstrata.files import PARTIAL_SUFFIX
+from popstrata.files import remove_partials
 
 STORE = "genotypes.h5"
 _LOCK = ".popstrata.lock"
+_TABLES = [f"{name}.tsv" for name in result.TABLES]
+# The summary comes first, so that a folder half cleared does not look like a finished run.
+_FILES = [result.SUMMARY, checkpoint.NEWEST, checkpoint.PREVIOUS, result.TRACES, *_TABLES, STORE]
 
 
 @contextlib.contextmanager
@@ -30,40 +33,54 @@ def locked(folder: Path) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror}. Choose another folder.") from error
     try:
-        for ours in run_file_names():
-            for leftover in folder.glob(f".*{ours}*{PARTIAL_SUFFIX}"):
-                leftover.unlink()
+        for name in (NAME, *_FILES):
+            remove_partials(folder / name)
         yield
     finally:
         lock.release()
 
 
-def _table_names() -> list[str]:
-    return [f"{name}.tsv" for name in result.TABLES]
+def _mode_folders(folder: Path) -> list[Path]:
+    return [path for path in folder.glob("mode*/") if path.name.removeprefix("mode").isdigit()]
 
 
-def run_file_names() -> list[str]:
-    """In an order in which they can be deleted without leaving something that looks like a whole run."""
-    return [
-        result.SUMMARY,
-        manifest.NAME,
-        checkpoint.NEWEST,
-        checkpoint.PREVIOUS,
-        result.TRACES,
-        *_table_names(),
-        STORE,
-    ]
+def _mode_tables(folder: Path) -> list[Path]:
+    return [mode / name for mode in _mode_folders(folder) for name in _TABLES if (mode / name).exists()]
 
 
-def run_files(folder: Path) -> list[Path]:
-    return [folder / name for name in run_file_names() if (folder / name).exists()]
+def to_replace(folder: Path, manifest: Manifest, overwrite: bool) -> list[Path] | None:
+    """The files of an earlier run that this one may remove, or None if there was none.
+
+    Nothing else is ever removed: not an input, a user's own store, or a file that only has one of our names.
+    """
+    ours = [folder / name for name in _FILES if (folder / name).exists()] + _mode_tables(folder)
+    ours = [path for path in ours if not _is_one_of(path, [manifest.store])]
+    foreign = [mode for mode in _mode_folders(folder) if (mode / NAME).exists()]
+    if not (folder / NAME).exists():
+        foreign += ours
+    else:
+        stores = []
+        with contextlib.suppress(InputError):
+            stores = [Manifest.load(folder).store]
+        foreign += [path for path in ours if _is_one_of(path, [*manifest.files, *stores])]
+    if foreign:
+        raise InputError(
+            f"{foreign[0]} is in the way of the run's own files, and is not one of them. Give another --out."
+        )
+    if (folder / NAME).exists() and not overwrite:
+        raise InputError(
+            f"{folder} already holds a run. Give another --out, continue that run with "
+            f"`popstrata resume {folder}`, or replace it with --overwrite."
+        )
+    return ours if (folder / NAME).exists() else None
+
+
+def _is_one_of(path: Path, names: list[str | None]) -> bool:
+    return any(name and Path(name).exists() and path.samefile(name) for name in names)
 
 
 def remove_other_modes(folder: Path) -> None:
-    for other in itertools.takewhile(
-        Path.is_dir, (result.mode_folder(folder, rank) for rank in itertools.count(1))
-    ):
-        for name in _table_names():
-            (other / name).unlink(missing_ok=True)
-        with contextlib.suppress(OSError):  # the user has put something there
-            other.rmdir()
+    for path in _mode_tables(folder):
+        path.unlink()
+        with contextlib.suppress(OSError):  # until it is empty
+            path.parent.rmdir()

@@ -7,19 +7,22 @@ from typing import Any
 
 import numpy as np
 
+from popstrata.driver.budget import import_bytes
+from popstrata.driver.interrupts import Interrupts
 from popstrata.driver.manifest import Manifest
+from popstrata.driver.progress import Progress
 from popstrata.errors import InputError
 from popstrata.files import file_digest
 from popstrata.formats import ReadOptions
-from popstrata.formats.arrays import labels_from_array
+from popstrata.formats.arrays import groups_from_array, in_sample_order, labels_from_array
 from popstrata.formats.labels import describe_labels
 from popstrata.formats.sheets import read_groups, read_labels
 from popstrata.formats.source import counted
 from popstrata.genotypes import CASE, CONTROL, UNLABELLED, Samples
-from popstrata.importing import input_files, is_store
+from popstrata.importing import input_files, is_store, write_store
 from popstrata.sampler.candidates import LARGEST_SCANNED_SET
 from popstrata.sampler.sets import SetSpace
-from popstrata.settings import Settings, Sheets
+from popstrata.settings import Resources, Settings, Sheets
 from popstrata.store import Store
 from popstrata_kernels.arrays import I8
 
@@ -53,7 +56,7 @@ def describe(arrays: Arrays, settings: Settings, read_options: ReadOptions, shee
         sheets,
         list(map(str, files)),
         digests,
-        str(files[0]) if own_store else None,
+        str(files[0].resolve()) if own_store else None,
         in_memory,
     )
 
@@ -69,10 +72,29 @@ def label_reader(sheets: Sheets, given: Any = None) -> Callable[[Samples], I8] |
     if sheets.no_labels:
         return lambda samples: np.full(len(samples), UNLABELLED, np.int8)
     if given is not None:
-        return lambda samples: labels_from_array(given, len(samples))
+        return lambda samples: labels_from_array(in_sample_order(given, samples, "labels"), len(samples))
     if pheno := sheets.pheno:
         return lambda samples: read_labels(Path(pheno), sheets.pheno_name, samples)
     return None
+
+
+def import_to(
+    path: Path,
+    source: Any,
+    options: ReadOptions,
+    labels_for: Callable[[Samples], I8] | None,
+    resources: Resources,
+    interrupts: Interrupts,
+) -> None:
+    progress = Progress("loci read")
+
+    def show(done: int, total: int | None) -> None:
+        interrupts.check("while importing")
+        progress.show(done, total)
+
+    write_store(
+        source, path, options, block_bytes=import_bytes(resources), labels_for=labels_for, progress=show
+    )
 
 
 def groups_of(samples: Samples, sheets: Sheets, given: Any) -> list[str]:
@@ -82,11 +104,7 @@ def groups_of(samples: Samples, sheets: Sheets, given: Any) -> list[str]:
             if sheets.populations
             else samples.groups
         )
-    if len(given) != len(samples):
-        raise InputError(
-            f"populations= has {len(given)} values for {len(samples)} individuals. Give one for each."
-        )
-    return ["" if value is None or value != value else str(value) for value in given]
+    return groups_from_array(in_sample_order(given, samples, "populations"), len(samples))
 
 
 def check_samples(samples: Samples, manifest: Manifest) -> None:
@@ -138,9 +156,12 @@ def check_sources_unchanged(manifest: Manifest) -> None:
             )
 
 
-def check_store_unchanged(store: Store, manifest: Manifest) -> None:
-    if changed := store.changed_parts(manifest.digests):
-        raise InputError(
-            f"The {' and '.join(changed)} in {store.path} have changed since the run began. "
-            "Restore it, or start a new run."
-        )
+def check_store_unchanged(path: Path, manifest: Manifest) -> None:
+    if not path.exists():
+        raise InputError(f"The run's genotypes, {path}, are gone. Put them back there, or start a new run.")
+    with Store(path) as store:
+        if changed := store.changed_parts(manifest.digests):
+            raise InputError(
+                f"The {' and '.join(changed)} in {path} have changed since the run began. "
+                "Restore it, or start a new run."
+            )

@@ -11,6 +11,7 @@ class Interrupts:
     def __init__(self) -> None:
         self.received = 0
         """The signal's number, once one has come."""
+        self.advice = ""
         self._before: dict[int, Any] = {}
 
     def _note(self, number: int, _: object) -> None:
@@ -18,6 +19,10 @@ class Interrupts:
         if self.received and number == signal.SIGINT:
             raise Interrupted("Stopped at once. The last checkpoint, if there is one, is sound.", number)
         self.received = number
+
+    def check(self, when: str) -> None:
+        if self.received:
+            raise Interrupted(f"Interrupted {when}.{self.advice}", self.received)
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():

@@ -1,6 +1,7 @@
 """run.json: what a run was asked to do, and a fingerprint of its data."""
 
 import json
+import os
 import uuid
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -24,7 +25,7 @@ class Manifest:
     files: dict[str, str]  # each source file's SHA-256
     store: str | None  # the user's own store, if that is the input
     given_in_memory: bool
-    run_id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    run_id: str = field(default_factory=lambda: uuid.uuid4().hex[:15])
     resumed_at: list[int] = field(default_factory=list)
     # These are filled in once the data have been imported.
     digests: dict[str, str] = field(default_factory=dict)
@@ -33,7 +34,9 @@ class Manifest:
 
     def save(self, folder: Path) -> None:
         with written_whole(folder / NAME) as partial:
-            partial.write_text(json.dumps({"version": VERSION} | asdict(self)) + "\n")
+            # With this, a folder that has moved together with its store can still find it.
+            where = {"version": VERSION, "folder": str(folder.resolve())}
+            partial.write_text(json.dumps(where | vars(self), default=asdict) + "\n")
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -46,6 +49,10 @@ class Manifest:
             saved = json.loads(path.read_bytes())
             if saved.pop("version") > VERSION:
                 raise InputError(f"{path} is from a newer popstrata. Upgrade popstrata to resume it.")
+            first_folder = saved.pop("folder")
+            if saved["store"] and not Path(saved["store"]).exists():
+                moved = (folder / os.path.relpath(saved["store"], first_folder)).resolve()
+                saved["store"] = str(moved) if moved.exists() else saved["store"]
             parts = {"settings": Settings, "read_options": ReadOptions, "sheets": Sheets}
             return cls(**saved | {name: kind(**saved[name]) for name, kind in parts.items()})
         except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, AttributeError) as error:

@@ -80,10 +80,12 @@ class TableBuilder:
     def _loci_in_input_order(self) -> Iterator[tuple[I64, Loci]]:
         """Blocks of loci, with their places in the store."""
         stored = np.argsort(self.store.input_index)
+        # An input that was out of order can ask for any locus in any block.
+        everything = self.store.read_loci(0, len(stored)) if (np.diff(stored) < 0).any() else None
         for start in range(0, len(stored), _LOCI_AT_ONCE):
             places = stored[start : start + _LOCI_AT_ONCE]
-            span = self.store.read_loci(int(places.min()), int(places.max()) + 1)
-            own = places - places.min()
+            span = everything or self.store.read_loci(start, start + len(places))
+            own = places if everything else places - start
             counts = np.diff(span.allele_start)[own]
             alleles = span.alleles[_ranges(span.allele_start[own], counts)]
             yield (

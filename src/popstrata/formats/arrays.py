@@ -1,6 +1,6 @@
 """Genotypes and labels from NumPy arrays, pandas DataFrames and .npy files."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +16,9 @@ from popstrata.formats.source import (
     named_loci,
     numbered,
     plain_samples,
+    some,
 )
-from popstrata.genotypes import CallBlock, Loci, offsets
+from popstrata.genotypes import CallBlock, Loci, Samples, offsets
 from popstrata_kernels.arrays import I8, I64, Array
 from popstrata_kernels.planes import ABSENT, MAX_PLOIDY, MISSING
 
@@ -171,3 +172,36 @@ def labels_from_array(values: Any, n: int) -> I8:
     # Only whole numbers are codes for missing, so that a centred quantitative trait is still noticed.
     cells = ["" if cell[:1] == "-" and cell[1:].removesuffix(".0").isdigit() else cell for cell in cells]
     return parse_labels(cells, "The array of labels", lambda i: f"index {i}")
+
+
+def groups_from_array(values: Any, n: int) -> list[str]:
+    """Group names, with "" for those that are missing."""
+    import pandas as pd
+
+    if np.ndim(values) != 1 or len(values) != n:
+        raise InputError(
+            f"populations= needs one value for each of the {counted(n, 'individual')}, or a sheet."
+        )
+    return ["" if pd.isna(value) else str(value) for value in values]
+
+
+def in_sample_order(values: Any, samples: Samples, name: str) -> Any:
+    """A dict, or a pandas object whose index names the samples, is matched by ID. Others keep their order."""
+    if not isinstance(values, Mapping) and not hasattr(values, "iloc"):
+        return values
+    import pandas as pd
+
+    table = pd.Series(dict(values)) if isinstance(values, Mapping) else values
+    ids = [str(key) for key in table.index]
+    if ids == samples.ids:
+        return table
+    shared, numbers = set(ids) & set(samples.ids), pd.api.types.is_integer_dtype(table.index)
+    if shared and len(set(ids)) == len(ids) and (not numbers or shared == set(samples.ids)):
+        return table.set_axis(ids).astype(object).reindex(samples.ids)
+    row_numbers = table.index.equals(pd.RangeIndex(len(ids))) or (numbers and not shared)
+    if row_numbers or samples.ids == numbered("sample", 0, len(samples)):
+        return table
+    raise InputError(
+        f"{name}= is indexed by {some(ids)}, which do not name the samples ({some(samples.ids)}) once each. "
+        "Index it by sample ID, or give a plain array in the samples' order."
+    )

@@ -6,6 +6,7 @@ import numpy as np
 
 from popstrata.chunks import Block, Genotypes, to_mask
 from popstrata.genotypes import UNLABELLED
+from popstrata.matching import best_match
 from popstrata.sampler import start
 from popstrata.sampler.bayes_disease import BayesDisease
 from popstrata.sampler.draws import Draws, Traces
@@ -29,13 +30,6 @@ from popstrata_kernels.product import lane_layout
 SIZE_PRIOR = np.array([(1.5, 0.1), (15.0, 0.15), (150.0, 0.75)])
 """Dirichlet pseudocounts for the populations' sizes, and their weights. Sizes stay near equal unless the data
 say otherwise: where genotypes say little, one cluster would otherwise swallow the rest."""
-
-
-def best_match(overlap: Array) -> I64:
-    """For each column of overlap, the row that goes with it in the best one-to-one matching."""
-    from scipy.optimize import linear_sum_assignment
-
-    return linear_sum_assignment(overlap.T, maximize=True)[1].astype(np.int64)
 
 
 class Chains:
@@ -195,7 +189,8 @@ class Chains:
     def draws(self) -> Draws:
         return Draws(self._membership_sums / self.schedule.kept, self.traces.arrays())
 
-    def _live_arrays(self) -> dict[str, Array]:
+    def live_arrays(self) -> dict[str, Array]:
+        """The state that has a fixed size, to be saved or filled in place."""
         arrays: dict[str, Array] = {
             "populations": self.ancestry.populations,
             "membership_sums": self._membership_sums,
@@ -207,14 +202,13 @@ class Chains:
         return arrays
 
     def snapshot(self) -> dict[str, Array]:
-        """All that `restore` needs. The arrays are not copies."""
+        """All that a resumed run needs. The arrays are not copies."""
         traces = {f"traces/{name}": array for name, array in self.traces.arrays().items()}
-        return self._live_arrays() | traces | {"schedule": self.schedule.snapshot()}
+        return self.live_arrays() | traces | {"schedule": self.schedule.snapshot()}
 
-    def restore(self, saved: dict[str, Array]) -> None:
-        for name, array in self._live_arrays().items():
-            array[...] = saved[name]
-        self.set_populations(saved["populations"])
+    def restored(self, saved: dict[str, Array]) -> None:
+        """Once the live arrays have been filled from a snapshot, take the rest of it."""
+        self.set_populations(self.ancestry.populations)
         self.frequencies.restored()
         self.traces = Traces(
             {

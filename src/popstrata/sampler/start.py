@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+from scipy.cluster.vq import kmeans2
 
 from popstrata.chunks import Genotypes
 from popstrata.relatedness import principal_components
@@ -38,8 +39,6 @@ def component_start(data: Genotypes, n_chains: int, n_populations: int, rng: np.
 
 
 def _best_k_means(points: F64, n_clusters: int, tries: int, rng: np.random.Generator) -> Array:
-    from scipy.cluster.vq import kmeans2
-
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # an empty cluster is only a poor try
         fits = [kmeans2(points, n_clusters, iter=15, minit="++", seed=rng) for _ in range(tries)]

@@ -1,8 +1,8 @@
 """Comparing inferred memberships with true populations, whatever the clusters are called."""
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
+from popstrata.matching import best_match
 from popstrata_kernels.arrays import I64, Array
 
 
@@ -15,7 +15,7 @@ def best_relabelling(membership: Array, populations: Array) -> I64:
     clusters = membership.shape[1]
     agreement = np.zeros((clusters, max(clusters, populations.max() + 1)))
     np.add.at(agreement, (membership.argmax(axis=1), populations), 1)
-    return np.asarray(linear_sum_assignment(agreement, maximize=True)[1], np.int64)
+    return best_match(agreement.T)
 
 
 def accuracy(membership: Array, populations: Array) -> float:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from popstrata.sampler.chains import best_match
+from popstrata.matching import best_match
 from popstrata.sampler.draws import Draws
 from popstrata.settings import Settings
 from popstrata_kernels.arrays import F64, I64, Array
