@@ -10,13 +10,12 @@ if TYPE_CHECKING:
     from popstrata.demonstration import demo
     from popstrata.result import Result
 
+__version__ = "0.1.0"
 __all__ = ["InputError", "Interrupted", "Result", "demo", "import_", "load", "resume", "run", "simulate"]
 
 
 def __getattr__(name: str) -> Any:
     """Load NumPy and Numba only when they are needed, so that `popstrata --help` answers at once."""
-    if name == "__version__":
-        return importlib.import_module("importlib.metadata").version("popstrata")
     if name not in __all__:
         raise AttributeError(f"module 'popstrata' has no attribute {name!r}")
     module = {"demo": "demonstration", "Result": "result"}.get(name, "api")

@@ -132,9 +132,7 @@ _COMMANDS: dict[str, tuple[str, str, Callable[[argparse.ArgumentParser], None]]]
 def parse(words: list[str]) -> dict[str, Any]:
     """The command and the options that were given. Defaults belong to the functions."""
     parser = _Parser(prog="popstrata", description=popstrata.__doc__)
-    parser.add_argument(
-        "--version", action="version", version=popstrata.__version__ if "--version" in words else ""
-    )
+    parser.add_argument("--version", action="version", version=popstrata.__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (summary, example, add_arguments) in _COMMANDS.items():
         command = commands.add_parser(

@@ -4,13 +4,13 @@ import json
 import math
 import platform
 from dataclasses import asdict
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numba
 import numpy as np
 
-from popstrata import result
+from popstrata import __version__, result
 from popstrata.driver.manifest import Manifest
 from popstrata.driver.tables import TableBuilder
 from popstrata.files import written_whole
@@ -80,8 +80,12 @@ def _summary(builder: TableBuilder, manifest: Manifest, tables: list[str]) -> di
             "files": manifest.files,
             "fingerprint": manifest.digests,
         },
-        "versions": {"python": platform.python_version()}
-        | {name: version(name) for name in ("popstrata", "numpy", "numba")},
+        "versions": {
+            "popstrata": __version__,
+            "python": platform.python_version(),
+            "numpy": np.__version__,
+            "numba": numba.__version__,
+        },
         "tables": tables,
     }
 
