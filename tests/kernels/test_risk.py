@@ -8,7 +8,7 @@ from scipy.special import expit
 from popstrata.sampler.bayes_disease import as_labels
 from popstrata.sampler.sets import codes_of
 from popstrata_kernels.effects import make_design
-from popstrata_kernels.signals import GENERAL, KINDS, MAX_CELLS
+from popstrata_kernels.signals import GENERAL, KINDS
 from tests.reference.disease import design_matrix, label_log_likelihoods, own_label_chances
 from tests.support.calls import awkward_calls, generators, random_labels, sample_sizes
 from tests.support.compiled import try_effect
@@ -54,10 +54,10 @@ def test_a_design_equals_its_matrix(calls, rng):
     codes, row_of = codes_of(stream_of(source_of(calls)), loci[::-1]), np.int32(loci[::-1])
     for number, kind in enumerate(KINDS):
         design = make_design(codes, row_of, np.int32([len(loci), 0, number, *loci]), centring)
-        if kind.pattern == GENERAL and codes.n_classes.prod() > MAX_CELLS:
+        matrix = design_matrix(calls, kind.pattern, centring)
+        if matrix is None:
             assert design.n_effects == 0
             continue
-        matrix = design_matrix(calls, kind.pattern, centring)
         assert design.n_effects == matrix.shape[1]
         if kind.pattern == GENERAL:
             # The order of the cells is free.

@@ -1,6 +1,7 @@
 """The default model of the labels, written out as matrices, and draws from its prior."""
 
 from functools import cache
+from itertools import combinations
 
 import numpy as np
 from scipy.special import expit
@@ -28,20 +29,25 @@ def label_log_likelihoods(weights, logits, labels):
 
 
 def design_matrix(calls, pattern, centring):
-    """[individual, effect] for a signal at these loci, with zeros where a call is missing."""
+    """[individual, effect] for a signal at these loci, with zeros where a call is missing.
+
+    None if the signal is impossible: it has too many cells, or treats everyone alike.
+    """
     doses = np.array([doses_at(locus) for locus in calls])
     called = (doses >= 0).all(axis=0)
     if pattern == GENERAL:
         classes = np.array([classes_at(locus) for locus in calls]).clip(0)
         shape = classes.max(axis=1) + 1
-        return called[:, None] & (np.ravel_multi_index(classes, shape)[:, None] == np.arange(shape.prod()))
+        cells = np.ravel_multi_index(classes, shape)
+        possible = shape.prod() <= MAX_CELLS and len(set(cells[called])) > 1
+        return called[:, None] & (cells[:, None] == np.arange(shape.prod())) if possible else None
     if pattern == ADDITIVE:
         score = doses.prod(axis=0)
     else:
         least = 1 if pattern == CARRIER else np.maximum(doses.max(axis=1, keepdims=True), 2)
         score = (doses >= least).all(axis=0)
     mean = np.average(score, weights=centring * called) if (centring * called).any() else 0
-    return np.where(called, score - mean, 0)[:, None]
+    return np.where(called, score - mean, 0)[:, None] if len(set(score[called])) > 1 else None
 
 
 class DiseasePrior:
@@ -60,7 +66,7 @@ class DiseasePrior:
             for number, kind in enumerate(KINDS):
                 weight = kind.weight_alone if len(loci) == 1 else kind.weight_together
                 weight *= 1 + boosts.get((number, loci), 0)
-                if weight and self._design(0, number, loci).shape[1] <= MAX_CELLS:
+                if weight and self._design(0, number, loci) is not None:
                     for scope, mean in enumerate([sum(means)] if n_populations == 1 else means):
                         rows.append([len(loci), scope, number, *loci, *padding[len(loci) :]])
                         large = scope == n_populations and kind.sd > LARGEST_MODEST_SD
@@ -86,12 +92,23 @@ class DiseasePrior:
                 logits += acts * (design @ own[: design.shape[1]])
         return expit(logits)
 
+    def _draw_contents(self, rng, count):
+        """[draw, slot]. Slots are independent, but for signals of one scope never sharing a locus."""
+        contents = rng.choice(len(self._chances), (count, self._n_slots), p=self._chances)
+        clash = np.zeros(count, bool)
+        for left, right in combinations(self._contents[contents.T], 2):
+            same_locus = (left[:, LOCI:, None] == right[:, None, LOCI:]) & (left[:, LOCI:, None] >= 0)
+            clash |= (left[:, SCOPE] == right[:, SCOPE]) & same_locus.any(axis=(1, 2))
+        if clash.any():
+            contents[clash] = self._draw_contents(rng, clash.sum())
+        return contents
+
     def draw(self, rng, count):
         spread = rng.choice(len(BASELINE_SPREADS), count, p=SPREAD_CHANCES_IF_CLEAR)
         deviations = rng.normal(size=(count, self._n_populations)) * BASELINE_SPREADS[spread, None]
         baselines = rng.normal(self.centre, MEAN_BASELINE_SD, (count, 1)) + deviations
         baselines -= deviations.mean(axis=1, keepdims=True)
-        contents = rng.choice(len(self._chances), (count, self._n_slots), p=self._chances)
+        contents = self._draw_contents(rng, count)
         added = np.zeros((*contents.shape, self._n_populations, len(self._offset)))
         for content in np.unique(contents[contents > 0]):
             design, kind, acts = self._read(self._contents[content])

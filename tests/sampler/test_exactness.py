@@ -84,6 +84,10 @@ def births_without_the_proposal_density(right, keys, sweep, prior, candidates, s
     log_ratios[births] = prior.log_odds[proposed[births, SCOPE], proposed[births, SIZE]]
 
 
+def risks_without_the_offset(right, first, last, keys, sweep, labels, *rest):
+    right(first, last, keys, sweep, labels._replace(offset=0 * labels.offset), *rest)
+
+
 def memberships_with_the_other_risks(right, first, last, keys, sweep, weights, label_chances, *rest):
     right(first, last, keys, sweep, weights, label_chances[:, ::-1].copy(), *rest)
 
@@ -94,7 +98,8 @@ def memberships_with_the_other_risks(right, first, last, keys, sweep, weights, l
         ("paper", frequencies, "draw_independent", inflated_pseudocounts),
         ("drift", drift, "draw_drifted", inflated_pseudocounts),
         ("drift", drift, "update_drift", concentration_with_a_spare_jacobian),
-        ("labels in one population", bayes_disease, "propose_signals", births_without_the_proposal_density),
+        ("labels in one population", bayes_disease, "update_disease", risks_without_the_offset),
+        ("labels in two populations", bayes_disease, "propose_signals", births_without_the_proposal_density),
         ("labels in two populations", membership, "draw_populations", memberships_with_the_other_risks),
         ("redrawn genotypes", drift, "update_drift", concentration_with_a_spare_jacobian),
         ("redrawn labels", bayes_disease, "propose_signals", births_without_the_proposal_density),
