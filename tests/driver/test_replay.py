@@ -1,7 +1,9 @@
 """The same seed gives the same bytes, however the run was stopped, threaded or streamed."""
 
+import runpy
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -134,3 +136,13 @@ def test_the_summary_is_enough_to_replay_a_run(tmp_path):
     first = popstrata.run(study.genotypes, labels=study.labels, K=2, sweeps=40, out=tmp_path / "first")
     popstrata.run(study.genotypes, labels=study.labels, out=tmp_path / "again", **first.summary["settings"])
     assert tables(tmp_path / "again") == tables(tmp_path / "first")
+
+
+def test_the_example_script_starts_a_run_and_then_continues_it(bed, tmp_path, monkeypatch):
+    script = runpy.run_path(Path(__file__).parents[2] / "scripts" / "long_run.py")
+    for sweeps in ("40", "60"):
+        monkeypatch.setattr(
+            "sys.argv", ["long_run.py", str(bed), str(tmp_path), "-K", "2", "--sweeps", sweeps]
+        )
+        assert script["main"]() == 0
+    assert popstrata.load(tmp_path).summary["resumed_at"] == [40]

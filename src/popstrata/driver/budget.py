@@ -16,7 +16,8 @@ from popstrata.settings import Resources, Settings
 from popstrata.store import Store
 
 _MEGABYTE = 2**20
-_CODE_BYTES = 130 * _MEGABYTE  # libraries and kernels that are loaded later
+# What the libraries and kernels take once loaded, and room for writing the results.
+_LOADED_BYTES, _LATER_BYTES = 200 * _MEGABYTE, 50 * _MEGABYTE
 _SHARE_OF_FREE = 0.8
 _IMPORT_BYTES = (4 * _MEGABYTE, 64 * _MEGABYTE)
 
@@ -28,6 +29,10 @@ def thread_count(resources: Resources) -> int:
 
 def _used() -> int:
     return int(psutil.Process().memory_info().rss)
+
+
+def _overhead() -> int:
+    return max(_used(), _LOADED_BYTES) + _LATER_BYTES
 
 
 def _group_limits() -> list[int]:
@@ -52,7 +57,7 @@ def _cap(resources: Resources) -> int:
 
 
 def import_bytes(resources: Resources) -> int:
-    return int(np.clip((_cap(resources) - _used() - _CODE_BYTES) // 4, *_IMPORT_BYTES))
+    return int(np.clip((_cap(resources) - _overhead()) // 4, *_IMPORT_BYTES))
 
 
 @dataclass(frozen=True)
@@ -86,7 +91,7 @@ def plan(store: Store, layout: Layout, settings: Settings, resources: Resources,
         4 * layout.sizes.max() + 48 * groups * chunk_alleles + 8 * n_individuals * (groups + settings.K + 16)
     )
 
-    needed, cap = _used() + _CODE_BYTES + state + traces, _cap(resources)
+    needed, cap = _overhead() + state + traces, _cap(resources)
     if needed + each_thread > cap:
         least = -(-(needed + each_thread) // (50 * _MEGABYTE)) * 50
         raise InputError(

@@ -1,0 +1,37 @@
+"""Run folders written by each released format version must always open, whole, and resume.
+
+Each archive holds 60 sweeps of both methods on 50 simulated individuals and 12 loci. Never make one again.
+"""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import popstrata
+from popstrata.driver import checkpoint
+from tests.support.runs import memberships
+
+
+@pytest.mark.parametrize("method", ["bayes", "paper"])
+@pytest.mark.parametrize(
+    "archive", sorted(Path(__file__).with_name("stored").glob("*.zip")), ids=lambda path: path.stem
+)
+def test_an_old_folder_opens_and_resumes(archive, method, tmp_path):
+    shutil.unpack_archive(archive, tmp_path)
+    folder = tmp_path / method
+    old = popstrata.load(folder)
+    assert memberships(old).shape == (50, 2)
+    assert len(old.traces) == 2 * 30
+    assert all(len(getattr(old, name).columns) for name in old.summary["tables"])
+
+    # Tables written again from the checkpoint alone show that all of it was read.
+    again = popstrata.resume(folder)
+    pd.testing.assert_frame_equal(again.frequencies, old.frequencies)
+    assert np.array_equal(memberships(again), memberships(old))
+
+    assert popstrata.resume(folder, sweeps=70).summary["resumed_at"] == [60]
+    assert not (folder / checkpoint.NEWEST).with_suffix(".damaged").exists()
+    assert popstrata.run(folder / "genotypes.h5", K=1, sweeps=4).summary["cases"] == old.summary["cases"]
