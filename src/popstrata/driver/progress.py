@@ -11,6 +11,7 @@ from numba.core import event
 
 log = logging.getLogger("popstrata")
 
+_SECONDS_REMEMBERED = 3.0
 _ERASE_LINE = "\r\x1b[K"
 
 
@@ -69,7 +70,8 @@ class Progress:
         if now < self._due or done == self._mark[1] or not log.isEnabledFor(logging.INFO):
             return
         rate = (done - self._mark[1]) / (now - self._mark[0])
-        self._rate = rate if self._rate is None else 0.8 * self._rate + 0.2 * rate
+        weight = min((now - self._mark[0]) / _SECONDS_REMEMBERED, 1)
+        self._rate = rate if self._rate is None else self._rate + weight * (rate - self._rate)
         self._mark, self._due = (now, done), now + (0.2 if self._terminal else 60)
         line, bound = f"{done:,} {self._unit}", "at most " * at_most
         if total:

@@ -18,7 +18,17 @@ from popstrata_kernels.arrays import F32, I8, I32, I64, Array
 from popstrata_kernels.disease import BASELINE_SPREADS, Disease, Proposals, update_disease
 from popstrata_kernels.proposals import propose_signals
 from popstrata_kernels.risk import Labels
-from popstrata_kernels.signals import CARRIER, KIND, KINDS, LOCI, MAX_CELLS, SCOPE, SIZE, log_prior
+from popstrata_kernels.signals import (
+    CARRIER,
+    KIND,
+    KINDS,
+    LOCI,
+    MAX_CELLS,
+    SCOPE,
+    SIZE,
+    SignalPrior,
+    log_prior,
+)
 
 _MERGED_GAIN, _HELD_GAIN, _STRONG_EFFECT = 5.0, 15.0, 1.5
 _NEGLIGIBLE_UNCERTAINTY, _PLAUSIBLE = 0.01, 0.01
@@ -50,11 +60,12 @@ class BayesDisease(DiseaseModel):
         space: SetSpace,
         expected_sizes: list[float],
         n_slots: int,
+        shared_from: int,
         offset: F32 | None = None,
     ) -> None:
         super().__init__(ancestry)
         n_chains, self._n_populations = ancestry.log_sizes.shape
-        self._data, self._status = data, labels
+        self._data, self._status, self._shared_from = data, labels, shared_from
         # Where a sweep is spent mostly on the genotypes, more updates of the signals come almost free.
         self._rounds = min(1 + data.n_loci // _LOCI_A_ROUND, _MOST_ROUNDS) if self._n_populations > 1 else 1
         self.labels, self.centre = as_labels(labels, offset), _case_log_odds(labels)
@@ -80,16 +91,19 @@ class BayesDisease(DiseaseModel):
         self.by_population = [self.disease.baselines, self.disease.centring, *self._shortlist.state.values()]
 
     def update(self, sweep: int) -> None:
+        prior = self.prior
+        if prior is not None and sweep < self._shared_from:
+            # Once the baselines have adapted to a wrongly shared signal, it can hardly be taken back.
+            prior = prior._replace(log_odds=prior.log_odds.copy())
+            prior.log_odds[self._n_populations :] = -np.inf
         for step in range(self._rounds * sweep, self._rounds * (sweep + 1)):
-            self._update_once(step)
+            self._update_once(step, prior)
 
-    def _update_once(self, step: int) -> None:
+    def _update_once(self, step: int, prior: SignalPrior | None) -> None:
         own, disease, proposals = self.ancestry, self.disease, self.proposals
-        if self.prior is not None and self._shortlist.ready:
+        if prior is not None and self._shortlist.ready:
             candidates, new = self._shortlist.candidates, proposals.signals
-            propose_signals(
-                own.keys, step, self.prior, candidates, disease.signals, new, proposals.log_ratios
-            )
+            propose_signals(own.keys, step, prior, candidates, disease.signals, new, proposals.log_ratios)
             self._pool.fetch(disease.signals[..., LOCI:], new[..., LOCI:])
         given = (own.keys, step, self.labels, self.centre, own.weights, own.log_sizes, proposals)
         self._data.split(

@@ -80,6 +80,7 @@ class Chains:
             space,
             expected_sizes,
             settings.max_signals,
+            self.schedule.shared_from,
         )
 
     def _first_populations(self, n_chains: int, groups: list[str]) -> I16:

@@ -15,7 +15,7 @@ FIRST_BURN_IN, SECOND_TRY, SECOND_BURN_IN, MOST_SWEEPS = 250, 1000, 1800, 10_000
 _CHECKS = (500, 750, SECOND_TRY, 2500, 3000, 4000, 5000, 7500, MOST_SWEEPS)
 
 _LONGEST_FORMING = 1000
-_FIRST_ADAPTATION = 5
+_FIRST_ADAPTATION, _SHARED_FROM = 5, 60
 _ADAPTING = frozenset([30, 60, *(125 << i for i in range(40))])
 
 
@@ -28,6 +28,8 @@ class Schedule:
         self.stopped = False
         """Whether a run of no set length has decided to stop."""
         self._began = 0  # the sweep at which this try began
+        self.shared_from = min(_SHARED_FROM, self._formed_at)
+        """Until this sweep, every signal is one population's own."""
         self._delay = max(0, self.burn_in - FIRST_BURN_IN * settings.thin)  # of the checks
 
     @property
