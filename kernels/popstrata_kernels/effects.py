@@ -42,6 +42,7 @@ class Design(NamedTuple):
     score: F32  # [individual]
     cell: Array  # [individual] MAX_CELLS where a call is missing
     shares: F64  # [effect] the constraint is shares · effects = 0
+    mean: float  # what centring took from the score
 
 
 class Normal(NamedTuple):
@@ -69,7 +70,7 @@ def _fill_cells(codes: Codes, row_of: I32, signal: I32, weights: F32, cell: Arra
 
 
 @subroutine
-def _fill_scores(codes: Codes, row_of: I32, signal: I32, weights: F32, score: F32, called: Array) -> None:
+def _fill_scores(codes: Codes, row_of: I32, signal: I32, weights: F32, score: F32, called: Array) -> float:
     pattern = KIND_PATTERN[signal[KIND]]
     score[:] = 1
     called[:] = 1
@@ -85,6 +86,7 @@ def _fill_scores(codes: Codes, row_of: I32, signal: I32, weights: F32, score: F3
     mean = np.float32(maths.dot(weights, score) / weight if weight else 0)
     for n in range(score.size):
         score[n] -= mean * np.float32(called[n])
+    return float(np.float64(mean))
 
 
 @subroutine
@@ -106,10 +108,12 @@ def make_design(codes: Codes, row_of: I32, signal: I32, weights: F32) -> Design:
     if KIND_PATTERN[signal[KIND]] == GENERAL:
         shares = np.zeros(MAX_CELLS + 1)
         n_cells = _fill_cells(codes, row_of, signal, weights, cell, shares)
-        return Design(True, n_cells * _varies(cell, cell, MAX_CELLS), np.empty(0, np.float32), cell, shares)
+        return Design(
+            True, n_cells * _varies(cell, cell, MAX_CELLS), np.empty(0, np.float32), cell, shares, 0.0
+        )
     score = np.empty(weights.size, np.float32)
-    _fill_scores(codes, row_of, signal, weights, score, cell)
-    return Design(False, wide(_varies(score, cell, 0)), score, cell, np.zeros(1))
+    mean = _fill_scores(codes, row_of, signal, weights, score, cell)
+    return Design(False, wide(_varies(score, cell, 0)), score, cell, np.zeros(1), mean)
 
 
 @subroutine

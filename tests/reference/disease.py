@@ -13,7 +13,7 @@ from popstrata.sampler.disease_prior import (
     SIGNALS_SHARED,
     SPREAD_CHANCES_IF_CLEAR,
 )
-from popstrata_kernels.disease import BASELINE_SPREADS, MEAN_BASELINE_SD
+from popstrata_kernels.baselines import BASELINE_SPREADS, MEAN_BASELINE_SD
 from popstrata_kernels.signals import ADDITIVE, CARRIER, GENERAL, KINDS, LOCI, MAX_CELLS, SCOPE, SIZE
 from tests.reference.genotypes import classes_at, doses_at
 from tests.reference.sets import prior_chances

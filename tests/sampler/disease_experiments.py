@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from popstrata.sampler.disease_prior import SPREAD_CHANCES_IF_CLEAR
-from popstrata_kernels.disease import BASELINE_SPREADS
+from popstrata_kernels.baselines import BASELINE_SPREADS
 from popstrata_kernels.signals import KIND, KINDS, LOCI, PENETRANT, SCOPE, SIZE
 from tests.reference.ancestry import drift_posterior
 from tests.reference.disease import DiseasePrior, own_label_chances

@@ -14,6 +14,8 @@ LARGEST_Z = 5.5
 
 _BATCHES, _DRAWS_A_BATCH = 50, 3000
 _UNSEEN_DRAWS = 3  # so that an event too rare to have been seen is not taken to have no error
+# A rare state is seen in a few long visits or none, and then the chains' own spread says too little.
+_RARE, _LENGTH_OF_A_VISIT = 0.002, 30
 
 
 def _columns(statistics):
@@ -87,7 +89,9 @@ class Experiment:
         units = np.mean(means, axis=0 if n_chains > 1 else 1)
         mean, variance = self.expected
         least = _UNSEEN_DRAWS / (_BATCHES * len(values))
-        errors = np.sqrt(units.var(axis=0, ddof=1) / len(units) + variance + least**2)
+        rare = np.where((mean > 0) & (mean < _RARE), mean, 0) * _LENGTH_OF_A_VISIT / (_BATCHES * len(values))
+        own = np.maximum(units.var(axis=0, ddof=1) / len(units), rare)
+        errors = np.sqrt(own + variance + least**2)
         return dict(zip(names, (units.mean(axis=0) - mean) / errors, strict=True))
 
     def largest_z(self):

@@ -15,7 +15,8 @@ from popstrata.sampler.favoured import favoured_sets
 from popstrata.sampler.parts import Ancestry, DiseaseModel
 from popstrata.sampler.sets import SetSpace
 from popstrata_kernels.arrays import F32, I8, I32, I64, Array
-from popstrata_kernels.disease import BASELINE_SPREADS, Disease, Proposals, update_disease
+from popstrata_kernels.baselines import BASELINE_SPREADS
+from popstrata_kernels.disease import Disease, Proposals, update_disease
 from popstrata_kernels.proposals import propose_signals
 from popstrata_kernels.risk import Labels
 from popstrata_kernels.signals import (
