@@ -10,6 +10,7 @@ from popstrata.chunks import Genotypes
 from popstrata.formats.result_tables import Columns
 from popstrata.genotypes import CASE, CONTROL, Loci, Samples, offsets
 from popstrata.sampler.chains import Chains
+from popstrata.sampler.frequencies import DriftedFrequencies
 from popstrata.settings import Settings
 from popstrata.store import Store
 from popstrata.summary.findings import Findings, ModeFindings
@@ -30,6 +31,10 @@ _RISK_COLUMNS = (
 
 def _by_population(prefix: str, values: Array) -> dict[str, Array]:
     return {f"{prefix}{k + 1}": row for k, row in enumerate(values)}
+
+
+def _names(loci: list[Loci]) -> str:
+    return ",".join(locus.names[0] for locus in loci)
 
 
 def _ranges(starts: I64, lengths: I64) -> I64:
@@ -63,11 +68,9 @@ class TableBuilder:
         if found.records:
             pips = inclusion(found.records, len(membership), self.store.n_loci)
             tables["association"] = self._by_locus(_by_population("pip_pop", pips))
-        if (times := self.chains.frequencies.sums.get("times_informative")) is not None:
-            shares = times[found.mode.chains].mean(axis=0) / self.chains.schedule.kept
-            tables["ancestry_loci"] = self._by_locus(
-                {"probability": np.where(self.chains.frequencies.state["joined"] < 0, shares, np.nan)}
-            )
+        if isinstance(prior := self.chains.frequencies, DriftedFrequencies):
+            shares = prior.informative_shares(found.mode.chains, self.chains.schedule.kept)
+            tables["ancestry_loci"] = self._by_locus({"probability": shares})
         if any(samples.groups):
             number = {name: i for i, name in enumerate(dict.fromkeys(samples.groups))}
             group = np.array([number[name] for name in samples.groups])
@@ -122,7 +125,7 @@ class TableBuilder:
             rows.append(
                 {
                     "population": population,
-                    "loci": ",".join(locus.names[0] for locus in loci),
+                    "loci": _names(loci),
                     "probability": signal.probability,
                     "set_probability": signal.set_probability,
                     "population_probability": signal.scope_probability,
@@ -139,9 +142,8 @@ class TableBuilder:
 
     def _risks(self, found: ModeFindings) -> Iterator[Columns]:
         prevalence, labels = self.settings.prevalence, self.samples.labels
-        names = _RISK_COLUMNS.split() + ["penetrance"] * (prevalence is not None)
-        yield dict.fromkeys(names, ())
-        for number, signal in enumerate(found.signals):
+        yield dict.fromkeys(_RISK_COLUMNS.split() + ["penetrance"] * (prevalence is not None), ())
+        for number, signal in enumerate(found.signals, start=1):
             assert found.records
             population, loci = self._describe(signal)
             table = risk_table(self.data, labels, found.mode.membership, found.records, signal)
@@ -149,24 +151,16 @@ class TableBuilder:
                 genotype_names(self.data, place, locus.alleles.tolist(), table.examples)
                 for place, locus in zip(signal.loci, loci, strict=True)
             ]
-            cases, controls, count = table.cases, table.controls, len(table.examples)
-            with np.errstate(invalid="ignore"):
-                columns = [
-                    np.full(count, number + 1),
-                    [population] * count,
-                    [",".join(locus.names[0] for locus in loci)] * count,
-                ]
-                columns += [
-                    list(map(",".join, zip(*calls, strict=True))),
-                    cases,
-                    controls,
-                    cases / (cases + controls),
-                    *table.odds_ratios.T,
-                ]
-                if prevalence is not None:
-                    affected, unaffected = (
-                        cases * prevalence / np.sum(labels == CASE),
-                        controls * (1 - prevalence) / np.sum(labels == CONTROL),
-                    )
-                    columns.append(affected / (affected + unaffected))
-            yield dict(zip(names, columns, strict=True))  # type: ignore[arg-type]
+            count = len(table.examples)
+            columns: list[Array | list[str]] = [
+                np.full(count, number),
+                [population] * count,
+                [_names(loci)] * count,
+            ]
+            columns += [list(map(",".join, zip(*calls, strict=True))), table.cases, table.controls]
+            columns += [table.case_shares(), *table.odds_ratios.T]
+            block = dict(zip(_RISK_COLUMNS.split(), columns, strict=True))
+            if prevalence is not None:
+                sampled_odds = np.sum(labels == CASE) / np.sum(labels == CONTROL)
+                block["penetrance"] = table.case_shares(prevalence / (1 - prevalence) / sampled_odds)
+            yield block

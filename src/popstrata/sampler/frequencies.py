@@ -108,13 +108,18 @@ class DriftedFrequencies(IndependentFrequencies):
             excluded=np.zeros(data.n_loci, bool),
             times_informative=np.zeros((n_chains, data.n_loci), np.int32),
         )
-        self.state = self._drift._asdict()
-        self.sums["times_informative"] = self.state.pop("times_informative")
+        self.state = {name: getattr(self._drift, name) for name in ("informative", "ancestral", "parameters")}
+        self.sums["times_informative"] = self._drift.times_informative
         self._by_chunk = np.zeros((data.n_chunks, n_chains, 4))
         self._data, self._masks = data, ancestry.masks
         self._joined = self.state["joined"] = np.full(data.n_loci, -1, np.int16)
         self._markers: Chunk | None = None
-        del self.state["excluded"]
+
+    def informative_shares(self, chains: list[int], kept: int) -> F64:
+        """Each locus's probability of being informative, which joined loci do not have."""
+        return np.where(
+            self._drift.excluded, np.nan, self._drift.times_informative[chains].mean(axis=0) / kept
+        )
 
     def restart(self, chains: list[int]) -> None:
         self._drift.parameters[chains], self._drift.informative[chains] = _FIRST_PARAMETERS, False

@@ -23,6 +23,11 @@ class RiskTable:
     controls: F64
     odds_ratios: F64  # [cell, 3] against the first cell: the estimate and a 95% interval
 
+    def case_shares(self, weight_of_a_case: float = 1.0) -> F64:
+        """Not a number where the population has nobody in the cell."""
+        with np.errstate(invalid="ignore"):
+            return weight_of_a_case * self.cases / (weight_of_a_case * self.cases + self.controls)
+
 
 def risk_table(data: Genotypes, labels: I8, membership: F64, records: Records, signal: Signal) -> RiskTable:
     codes = codes_of(data, signal.loci)

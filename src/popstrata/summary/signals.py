@@ -119,7 +119,7 @@ def find_signals(data: Genotypes, records: Records, n_populations: int, by_popul
         for free in pools
         for signal in _claim(records, sets, set_of.ravel(), free, linkage, by_population)
     ]
-    return sorted(found, key=lambda signal: (-round(signal.probability, 3), -signal.gain))
+    return sorted(found, key=lambda signal: (-signal.probability, -signal.gain))
 
 
 def _claim(
@@ -149,7 +149,9 @@ def _claim(
             len(exact) / records.n_draws,
             float(scopes.max() / len(members)),
         )
+        # Further digits are Monte Carlo noise, and would keep the gain from ranking certain signals.
+        rounded = (round(share, 3) for share in shares)
         found.append(
-            Signal(int(scopes.argmax()), loci, members, exact, *shares, float(records.gain[members].mean()))
+            Signal(int(scopes.argmax()), loci, members, exact, *rounded, float(records.gain[members].mean()))
         )
     return found
