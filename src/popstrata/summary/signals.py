@@ -144,14 +144,21 @@ def _claim(
             continue
         free[members] = False
         exact, scopes = members[set_of[members] == seed], np.bincount(records.scope[members])
-        shares = (
-            len(members) / records.n_draws,
-            len(exact) / records.n_draws,
-            float(scopes.max() / len(members)),
-        )
-        # Further digits are Monte Carlo noise, and would keep the gain from ranking certain signals.
-        rounded = (round(share, 3) for share in shares)
         found.append(
-            Signal(int(scopes.argmax()), loci, members, exact, *rounded, float(records.gain[members].mean()))
+            Signal(
+                scope=int(scopes.argmax()),
+                loci=loci,
+                members=members,
+                exact=exact,
+                probability=_share(len(members), records.n_draws),
+                set_probability=_share(len(exact), records.n_draws),
+                scope_probability=_share(int(scopes.max()), len(members)),
+                gain=float(records.gain[members].mean()),
+            )
         )
     return found
+
+
+def _share(count: int, total: int) -> float:
+    """Further digits are Monte Carlo noise, and would keep the gain from ranking certain signals."""
+    return round(count / total, 3)
