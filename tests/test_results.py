@@ -156,6 +156,17 @@ def test_one_locus_with_any_risks_is_one_signal():
     assert table.odds_ratio.to_numpy() == pytest.approx(odds / odds[0], rel=0.15)
 
 
+@pytest.mark.parametrize(("alone", "expected"), [(0.1, ["locus6,locus9"]), (0.5, ["locus6", "locus9"])])
+def test_neighbours_are_one_signal_only_if_they_act_together(alone, expected):
+    rng = np.random.default_rng(0)
+    genotypes = rng.binomial(2, 0.3, (2000, 40))
+    risks = np.array([0.1, alone, 0.9])[(genotypes[:, [5, 8]] > 0).sum(axis=1)]
+    result = popstrata.run(genotypes, labels=rng.random(2000) < risks, K=1, seed=1, chains=16, sweeps=500)
+    assert sorted(result.sets.loci[result.sets.probability > 0.5]) == expected
+    if alone == 0.1:
+        assert result.sets.set_probability[0] > 0.99
+
+
 def test_labels_and_groups_with_an_index_are_matched_by_id():
     study = clear_study(individuals=40, loci=20)
     ids = [f"s{n}" for n in range(40)]
