@@ -27,7 +27,7 @@ def joint_effect(data: Genotypes, labels: I8, members: Bool, halves: list[tuple[
     """The log odds ratio of carrying both halves, or None if carrying only one of them matters too."""
     doses = [codes_of(data, list(loci)).doses for loci in halves]
     called = members & (np.vstack(doses) != UNCALLED).all(axis=0)
-    cell = 2 * (doses[0] > 0).all(axis=0) + (doses[1] > 0).all(axis=0)
+    cell = np.asarray(2 * (doses[0] > 0).all(axis=0) + (doses[1] > 0).all(axis=0))
     counts = [np.bincount(cell[called & (labels == label)], minlength=4) for label in (CASE, CONTROL)]
     apart = np.array(counts, float).T
     together = np.array([apart[:3].sum(axis=0), apart[3]])
