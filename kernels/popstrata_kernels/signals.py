@@ -16,7 +16,6 @@ from popstrata_kernels.jit import inlined, kernel, subroutine
 SIZE, SCOPE, KIND, LOCI = 0, 1, 2, 3
 
 ADDITIVE, CARRIER, RECESSIVE, GENERAL = 0, 1, 2, 3
-PATTERN_NAMES = ("additive", "carrier", "recessive", "general")
 MAX_CELLS = 128
 """A general table with more cells than this has no prior weight."""
 
