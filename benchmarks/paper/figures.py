@@ -27,6 +27,16 @@ STYLES = {
 }
 
 
+def save(figure: Figure, path: Path) -> None:
+    """Write a figure in the style that all of them share."""
+    for axes in figure.axes:
+        axes.grid(color="0.92")
+        axes.spines[["top", "right"]].set_visible(False)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with written_whole(path) as partial:
+        figure.savefig(partial, format="png", dpi=110)
+
+
 def _style(method: str) -> dict[str, object]:
     style = dict(zip(("color", "marker", "linestyle"), STYLES[method], strict=True))
     return {**style, "label": METHODS[method].title, "markersize": 4, "linewidth": 1.3, "capsize": 2}
@@ -72,7 +82,6 @@ def draw(records: list[scores.Record], folder: Path) -> None:
         return
     table = scores.accuracies(records, CLUSTERERS)
     loci = table.index.unique("loci")
-    folder.mkdir(parents=True, exist_ok=True)
     panels = {
         "figure2-accuracy-600": lambda axes: _accuracy_curves(axes, table, 600),
         "figure3-accuracy-1000": lambda axes: _accuracy_curves(axes, table, 1000),
@@ -85,10 +94,7 @@ def draw(records: list[scores.Record], folder: Path) -> None:
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.xaxis.set_major_formatter("{x:,.0f}")
         axes.minorticks_off()
-        axes.grid(color="0.92")
-        axes.spines[["top", "right"]].set_visible(False)
         panel(axes)
         if axes.containers:
             figure.legend(loc="outside right center", frameon=False, fontsize=8, handlelength=3)
-        with written_whole(folder / f"{name}.png") as partial:
-            figure.savefig(partial, format="png", dpi=110)
+        save(figure, folder / f"{name}.png")

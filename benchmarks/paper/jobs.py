@@ -5,6 +5,7 @@ import hashlib
 import json
 import time
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,17 @@ def describe(scenario: Scenario) -> str:
     """Where a scenario departs from the paper's."""
     changed = (f.name for f in dataclasses.fields(scenario) if getattr(scenario, f.name) != f.default)
     return " ".join(f"{name}={getattr(scenario, name)}" for name in changed) or "paper scenario"
+
+
+def digest(key: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def timed(method: Callable[..., dict[str, Any]], *arguments: Any, **settings: Any) -> dict[str, Any]:
+    """A method's outcome, with the time that it took."""
+    started, cpu_started = time.perf_counter(), cpu_seconds()
+    outcome = method(*arguments, **settings)
+    return {**outcome, "seconds": time.perf_counter() - started, "cpu_seconds": cpu_seconds() - cpu_started}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,17 +52,14 @@ class Job:
         return {"scenario": scenario, "seed": self.seed, "method": self.method, "settings": self.settings}
 
     def path(self, folder: Path) -> Path:
-        digest = hashlib.sha256(json.dumps(self.key, sort_keys=True).encode()).hexdigest()[:12]
         size = f"{self.scenario.individuals}x{self.scenario.loci}"
-        return folder / self.method / f"{size}-{self.seed}-{digest}.json"
+        return folder / self.method / f"{size}-{self.seed}-{digest(self.key)}.json"
 
     def run(self, folder: Path) -> dict[str, Any]:
         study = simulate_study(self.scenario, self.seed)
         _ = study.genotypes  # built here, so that no method is charged for it
-        started, cpu_started = time.perf_counter(), cpu_seconds()
-        outcome = METHODS[self.method].run(study, **self.settings)
-        times = {"seconds": time.perf_counter() - started, "cpu_seconds": cpu_seconds() - cpu_started}
-        record = {**self.key, "true_sets": study.sets, **outcome, **times}
+        outcome = timed(METHODS[self.method].run, study, **self.settings)
+        record = {**self.key, "true_sets": study.sets, **outcome}
         self.path(folder).parent.mkdir(parents=True, exist_ok=True)
         with written_whole(self.path(folder)) as partial:
             partial.write_text(json.dumps(record, default=lambda number: number.item()) + "\n")

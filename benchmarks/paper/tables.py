@@ -20,7 +20,7 @@ PUBLISHED = {
 }
 
 
-def _table(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
+def markdown_table(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
     header = list(header)
     return "\n".join(
         "| " + " | ".join(map(str, row)) + " |" for row in [header, ["---"] * len(header), *rows]
@@ -47,7 +47,7 @@ def _accuracy_by_size(table: pd.DataFrame) -> str:
             for values in (group[method].dropna() for method in table)
         ]
         rows.append([*size, len(group), *cells])
-    return _table(["N", "L", "Data sets", *map(_title, table)], rows)
+    return markdown_table(["N", "L", "Data sets", *map(_title, table)], rows)
 
 
 def _against_structure(table: pd.DataFrame) -> str:
@@ -69,7 +69,7 @@ def _against_structure(table: pd.DataFrame) -> str:
             own = _title(method), len(paired), mean(ours), mean(oracle - ours)
             rows.append([*own, chosen, mean(rival), ratio(ours - rival, oracle - rival)])
     header = ["Method", "Data sets", "Accuracy", "Below the oracle", "STRUCTURE's best mode", "Its accuracy"]
-    return _table([*header, "Share of the way from it to the oracle"], rows)
+    return markdown_table([*header, "Share of the way from it to the oracle"], rows)
 
 
 def _settling(records: list[Record]) -> str:
@@ -79,7 +79,9 @@ def _settling(records: list[Record]) -> str:
         run = _title(record["method"]), record["settings"]["start"], record["settings"]["sweeps"]
         shares = f"{record['accuracy']:.3f}", f"{max(record['cluster_shares']):.2f}"
         rows.append([*size, *run, *shares, f"{record['log_likelihood']:.0f}"])
-    return _table(["N", "L", "Method", "Start", "Sweeps", "Accuracy", "Largest cluster", "Mean ln L"], rows)
+    return markdown_table(
+        ["N", "L", "Method", "Start", "Sweeps", "Accuracy", "Largest cluster", "Mean ln L"], rows
+    )
 
 
 def _causal(records: list[Record]) -> str:
@@ -100,7 +102,7 @@ def _causal(records: list[Record]) -> str:
         "Of size 1 and 2",
         "Of size 3",
     ]
-    return _table(header, rows)
+    return markdown_table(header, rows)
 
 
 def _epistasis(records: list[Record]) -> str:
@@ -110,7 +112,7 @@ def _epistasis(records: list[Record]) -> str:
             if own := select(records, method, **scenario):
                 found = scores.share_of_sets([r for r in own if "signals" in r or "ranking" in r])
                 rows.append([label, _title(method), len(own), _mean_of(own, "accuracy"), found])
-    return _table(["Fst", "Method", "Data sets", "Accuracy", "Pairs found"], rows)
+    return markdown_table(["Fst", "Method", "Data sets", "Accuracy", "Pairs found"], rows)
 
 
 def _noise(records: list[Record]) -> str:
@@ -121,7 +123,7 @@ def _noise(records: list[Record]) -> str:
             alarms = mean([bool(scores.confident_signals(r)) for r in own if "signals" in r])
             rows.append([loci, _title(method), len(own), alarms, _mean_of(own, "label_gap")])
     header = ["L", "Method", "Data sets", "With a confident signal", "Case-control gap in mean membership"]
-    return _table(header, rows)
+    return markdown_table(header, rows)
 
 
 def _calibration(experiments: dict[str, list[Record]]) -> str:
@@ -131,7 +133,7 @@ def _calibration(experiments: dict[str, list[Record]]) -> str:
             if verdicts := [scores.confident_signals(record) for record in select(records, method)]:
                 true, reported = list(map(sum, verdicts)), list(map(len, verdicts))
                 rows.append([_title(method), name, len(verdicts), sum(reported), ratio(true, reported)])
-    return _table(["Method", "Experiment", "Data sets", "Confident signals", "True"], rows)
+    return markdown_table(["Method", "Experiment", "Data sets", "Confident signals", "True"], rows)
 
 
 def _cost(records: list[Record]) -> str:
@@ -142,7 +144,7 @@ def _cost(records: list[Record]) -> str:
             minutes = sum(record["cpu_seconds"] for record in own) / 60
             cells = "; ".join(sorted(settings)) or "defaults", len(own), f"{minutes:.1f}"
             rows.append([_title(method), *cells, _mean_of(own, "converged")])
-    return _table(["Method", "Settings", "Runs", "CPU minutes", "Converged"], rows)
+    return markdown_table(["Method", "Settings", "Runs", "CPU minutes", "Converged"], rows)
 
 
 def report(experiments: dict[str, list[Record]]) -> str:
