@@ -83,8 +83,8 @@ def _votes(bits: U64, pairs: I32, duplicates_only: bool) -> I64:
 def _sample_votes(bits: U64, n_individuals: int, loci: I64, duplicates_only: bool) -> I64:
     """[2, half of the genome, pair] for a sample of pairs."""
     sample = bits.take(evenly(n_individuals, _SAMPLED_INDIVIDUALS), axis=1)
-    pairs = np.transpose(np.triu_indices(sample.shape[1], 1))
-    pairs = np.ascontiguousarray(pairs[evenly(len(pairs), _SAMPLED_PAIRS)], np.int32)
+    every = np.stack(np.triu_indices(sample.shape[1], 1), axis=1, dtype=np.int32)
+    pairs = every[evenly(len(every), _SAMPLED_PAIRS)]
     early: Bool = np.pad(loci < np.median(loci), (0, -len(loci) % BLOCK_LOCI))
     mask = np.tile(to_mask(early.reshape(-1, 1, BLOCK_LOCI)), 2)
     return np.stack([_votes(sample & half, pairs, duplicates_only)[:2] for half in (mask, ~mask)], axis=1)

@@ -39,7 +39,7 @@ def survey(
 
     reasons = _reasons(counts.called, eligible)
     variable = np.flatnonzero((reasons == Reason.KEPT) & ~counts.monomorphic)
-    reasons[variable[linked(data, variable)]] = Reason.LINKED
+    reasons[variable[linked(data, counts, variable)]] = Reason.LINKED
     relatives = find_relatives(data, counts, np.flatnonzero(reasons == Reason.KEPT))
     if not thin:
         reasons[:] = Reason.KEPT

@@ -12,8 +12,9 @@ from popstrata_kernels.bits import by_individual
 from popstrata_kernels.planes import Planes
 from popstrata_kernels.zygosity import CARRIER, HAPLOID, HETEROZYGOUS, HOMOZYGOUS, count_states
 
-_FEWEST_HAPLOID_CALLS, _FEWEST_HETEROZYGOTES = 3, 10
-_SHARE_WITH_ONE_X = 0.2
+_FEWEST_HAPLOID_CALLS, _FEWEST_HETEROZYGOTES, _LEAST_MARKED = 3, 10, 0.1
+# Shares of the expected heterozygous calls. Errors and imputation give some to a single X.
+_MOST_WITH_ONE_X, _LEAST_WITH_TWO = 0.3, 0.5
 
 
 class IndividualCounts(NamedTuple):
@@ -74,8 +75,7 @@ def x_copies(x: IndividualCounts, autosomes: IndividualCounts) -> I8:
     expected = x.called * x.diversity * np.minimum((autosomes.heterozygous + 1) / (usual + 1), 1)
     haploid = (2 * x.haploid > x.called) & (x.haploid >= _FEWEST_HAPLOID_CALLS)
     # Where the file marks those with one X, it marks the others too.
-    marked = haploid.any() & (x.called - x.haploid >= _FEWEST_HAPLOID_CALLS)
-    enough = expected >= _FEWEST_HETEROZYGOTES
-    few = x.heterozygous < _SHARE_WITH_ONE_X * expected
-    two = marked | enough | (x.heterozygous >= _FEWEST_HETEROZYGOTES)
-    return np.select([haploid | (enough & few & ~marked), two], [1, 2]).astype(np.int8)
+    marked = (haploid.mean() >= _LEAST_MARKED) & (x.called - x.haploid >= _FEWEST_HAPLOID_CALLS)
+    share = x.heterozygous / np.where(expected >= _FEWEST_HETEROZYGOTES, expected, np.nan)
+    rules = [haploid, marked, share < _MOST_WITH_ONE_X, share >= _LEAST_WITH_TWO]
+    return np.select(rules, [1, 2, 1, 2]).astype(np.int8)
