@@ -38,6 +38,7 @@ class Candidates(NamedTuple):
 
     signals: I32  # [chain, candidate, field]
     chances: F64  # [chain, candidate]
+    linkage: int  # single loci this close may be proxies of each other
 
 
 @inlined
@@ -87,30 +88,36 @@ def _log_fresh_chance(prior: SignalPrior, candidates: I32, chances: F64, signal:
 
 
 @subroutine
-def _log_nearby_chance(candidates: I32, chances: F64, start: I32, end: I32) -> float:
-    """The chance of picking `end`'s set from the candidates that share a locus with `start`."""
+def _near(left: I32, right: I32, linkage: int) -> bool:
+    if left[SIZE] == right[SIZE] == 1:
+        return bool(abs(left[LOCI] - right[LOCI]) <= linkage)
+    return shared_loci(left, right) > 0
+
+
+@subroutine
+def _log_nearby_chance(candidates: I32, chances: F64, linkage: int, start: I32, end: I32) -> float:
+    """The chance of picking `end`'s set from the candidates near `start`."""
     total, matching = 0.0, 0.0
     for i in range(chances.size):
-        if shared_loci(candidates[i], start):
+        if _near(candidates[i], start, linkage):
             total += chances[i]
             matching += chances[i] * same_set(candidates[i], end)
     return math.log(matching / total) if matching else -np.inf
 
 
 @subroutine
-def _move_nearby(stream: U64, candidates: I32, chances: F64, old: I32, new: I32) -> float:
+def _move_nearby(stream: U64, candidates: I32, chances: F64, linkage: int, old: I32, new: I32) -> float:
     total = 0.0
     for i in range(chances.size):
-        if chances[i] and shared_loci(candidates[i], old):
+        if chances[i] and _near(candidates[i], old, linkage):
             total += chances[i]
             if uniform(stream) * total < chances[i]:
                 _copy(candidates[i], new)
     if total == 0:
         return -np.inf
     new[SCOPE], new[KIND] = old[SCOPE], old[KIND]
-    return _log_nearby_chance(candidates, chances, new, old) - _log_nearby_chance(
-        candidates, chances, old, new
-    )
+    backward = _log_nearby_chance(candidates, chances, linkage, new, old)
+    return backward - _log_nearby_chance(candidates, chances, linkage, old, new)
 
 
 @inlined
@@ -142,13 +149,20 @@ def _drop_locus(stream: U64, window: int, signal: I32) -> float:
 
 @subroutine
 def _change(
-    stream: U64, move: int, prior: SignalPrior, candidates: I32, chances: F64, old: I32, new: I32
+    stream: U64,
+    move: int,
+    prior: SignalPrior,
+    candidates: I32,
+    chances: F64,
+    linkage: int,
+    old: I32,
+    new: I32,
 ) -> float:
     """A move that keeps part of a signal. Returns the log ratio of the reverse and forward chances."""
     n_scopes, n_sizes = prior.log_odds.shape
     log_ratio, size = 0.0, old[SIZE]
     if move == _NEARBY:
-        log_ratio = _move_nearby(stream, candidates, chances, old, new)
+        log_ratio = _move_nearby(stream, candidates, chances, linkage, old, new)
     elif move == _RESTYLE:
         new[SCOPE] = below(stream, n_scopes)
     elif move == _ADD:
@@ -170,14 +184,21 @@ def _change(
 
 @subroutine
 def _propose(
-    stream: U64, prior: SignalPrior, candidates: I32, chances: F64, birth_chance: float, old: I32, new: I32
+    stream: U64,
+    prior: SignalPrior,
+    candidates: I32,
+    chances: F64,
+    linkage: int,
+    birth_chance: float,
+    old: I32,
+    new: I32,
 ) -> float:
     _copy(old, new)
     if old[SIZE] == 0 and uniform(stream) > birth_chance:
         return -np.inf
     move = pick(stream, _MOVE_CHANCES) if old[SIZE] else _JUMP
     if move > _JUMP:
-        log_ratio = _change(stream, move, prior, candidates, chances, old, new)
+        log_ratio = _change(stream, move, prior, candidates, chances, linkage, old, new)
     else:
         log_ratio = math.log(_MOVE_CHANCES[_DEATH] / birth_chance)
         if old[SIZE]:
@@ -213,6 +234,8 @@ def propose_signals(
         own, chances = candidates.signals[chain], candidates.chances[chain]
         for slot in range(n_slots):
             old, new = signals[chain, slot], proposed[chain, slot]
-            log_ratios[chain, slot] = _propose(stream, prior, own, chances, birth_chance, old, new)
+            log_ratios[chain, slot] = _propose(
+                stream, prior, own, chances, candidates.linkage, birth_chance, old, new
+            )
             if not log_ratios[chain, slot] > -np.inf:
                 _copy(old, new)

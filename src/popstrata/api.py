@@ -59,10 +59,14 @@ def run(
 
     `genotypes` is a path, a list of paths, or an array of individuals by loci. `labels` has 1 for each case
     and 0 for each control. Without `out` nothing is kept on disk. The other options are those of
-    `popstrata run`, with underscores for hyphens; `populations` may also be one group name an individual.
+    `popstrata run`, with underscores for hyphens. `populations` may also be one group name an individual,
+    and `covar` an array or a DataFrame with one row an individual.
     """
-    in_memory = not isinstance(options.get("populations"), str | os.PathLike)
-    arrays = inputs.Arrays(genotypes, labels, options.pop("populations", None) if in_memory else None)
+    groups, covariates = (
+        None if isinstance(options.get(name), str | os.PathLike) else options.pop(name, None)
+        for name in ("populations", "covar")
+    )
+    arrays = inputs.Arrays(genotypes, labels, groups, covariates)
     settings, read_options, sheets, resources = _sorted_into(
         options | {"K": K}, Settings, ReadOptions, Sheets, Resources
     )
@@ -99,8 +103,8 @@ def import_(
 ) -> Path:
     """Write any supported input, with its labels, to a store that many runs can share."""
     read_options, sheets, resources = _sorted_into(options, ReadOptions, Sheets, Resources)
-    if sheets.populations:
-        raise InputError("A store does not take --populations. Give it to `popstrata run`.")
+    if sheets.populations or sheets.covar:
+        raise InputError("A store does not take --populations or --covar. Give them to `popstrata run`.")
     if Path(out).exists() and not overwrite:
         raise InputError(f"{out} already exists. Give another --out, or replace it with --overwrite.")
     remove_partials(Path(out))

@@ -39,6 +39,13 @@ class Genotypes(Protocol):
         """Any range of loci."""
 
 
+class Panel(NamedTuple):
+    """The loci from which ancestry is inferred."""
+
+    data: Genotypes
+    loci: I64  # their places among all loci
+
+
 def to_mask(chosen: Bool) -> U64:
     """One bit an individual, along the last axis."""
     padding = [(0, 0)] * (chosen.ndim - 1) + [(0, -chosen.shape[-1] % 64)]

@@ -3,13 +3,23 @@
 import numpy as np
 
 from popstrata.chunks import Block, Genotypes, to_mask
-from popstrata_kernels.arrays import F64
+from popstrata_kernels.arrays import F32, F64
 from popstrata_kernels.counts import count_alleles
 from popstrata_kernels.product import lane_layout
 from popstrata_kernels.relationship import add_relationship_product
 
-_SINGLETON_SOFTENING = 5.0
+SINGLETON_SOFTENING = 5.0
 _KRYLOV_STEPS = 6
+
+
+def as_lanes(vectors: F64) -> tuple[F32, F64]:
+    """vectors[individual, column] as the kernels take them, and their totals."""
+    n_individuals, n_columns = vectors.shape
+    n_vectors, width = lane_layout(n_columns)
+    padded = np.zeros((n_individuals + -n_individuals % 64, n_vectors * width), np.float32)
+    padded[:n_individuals, :n_columns] = vectors
+    lanes = np.ascontiguousarray(padded.reshape(-1, n_vectors, width).transpose(1, 0, 2))
+    return lanes, padded[:, :n_columns].sum(axis=0, dtype=np.float64)
 
 
 def relationship_product(data: Genotypes, vectors: F64) -> F64:
@@ -17,17 +27,14 @@ def relationship_product(data: Genotypes, vectors: F64) -> F64:
     n_individuals, n_columns = vectors.shape
     n_vectors, width = lane_layout(n_columns)
     everyone = to_mask(np.ones((1, 1, n_individuals), bool))
-    padded = np.zeros((64 * everyone.size, n_vectors * width), np.float32)
-    padded[:n_individuals, :n_columns] = vectors
-    lanes = np.ascontiguousarray(padded.reshape(-1, n_vectors, width).transpose(1, 0, 2))
-    totals = padded[:, :n_columns].sum(axis=0, dtype=np.float64)
+    lanes, totals = as_lanes(vectors)
     sums = np.zeros((data.n_threads, n_vectors, n_individuals, width))
     common = np.zeros((data.n_threads, n_vectors * width))
 
     def add(block: Block, thread: int) -> None:
         counts = count_alleles(block.chunk, everyone)[0, 0]
         add_relationship_product(
-            block.chunk, counts, _SINGLETON_SOFTENING, lanes, totals, sums[thread], common[thread]
+            block.chunk, counts, SINGLETON_SOFTENING, lanes, totals, sums[thread], common[thread]
         )
 
     data.each_chunk(add, cost=20)

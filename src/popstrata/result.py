@@ -12,9 +12,22 @@ from popstrata.formats.traces import parse_traces
 if TYPE_CHECKING:
     import pandas as pd
 
-VERSION = 1
+VERSION = 2
 SUMMARY, TRACES = "summary.json", "traces.nc"
-TABLES = ("membership", "sets", "risks", "association", "frequencies", "ancestry_loci", "groups")
+TABLES = (
+    *(
+        "membership",
+        "sets",
+        "credible_sets",
+        "risks",
+        "association",
+        "frequencies",
+        "ancestry_loci",
+        "groups",
+    ),
+    *("sample_quality", "locus_quality", "relatives"),
+)
+STATISTICS, PLINK_COVARIATES = "summary_statistics.tsv", "plink_covariates.txt"
 
 
 def mode_folder(folder: Path, rank: int) -> Path:
@@ -47,6 +60,11 @@ class Tables:
         return self._table("sets")
 
     @property
+    def credible_sets(self) -> "pd.DataFrame":
+        """The loci that may be behind each signal. Only the default method has it."""
+        return self._table("credible_sets")
+
+    @property
     def risks(self) -> "pd.DataFrame":
         """Each signal's risk table."""
         return self._table("risks")
@@ -58,7 +76,7 @@ class Tables:
 
     @property
     def frequencies(self) -> "pd.DataFrame":
-        """Each allele's posterior mean frequency in each population."""
+        """The posterior mean frequency in each population of each allele of the ancestry loci."""
         return self._table("frequencies")
 
     @property
@@ -85,6 +103,7 @@ class Result(Tables):
                 )
             names = self.summary["tables"]
             super().__init__(folder, names)
+            names = self.summary.get("tables_of_each_mode", names)
             others = range(1, len(self.summary["modes"]))
             self.modes: list[Tables] = [self, *(Tables(mode_folder(folder, rank), names) for rank in others)]
             self._traces = (folder / TRACES).read_bytes()
@@ -93,6 +112,21 @@ class Result(Tables):
                 f"{folder} holds no whole results ({error}). "
                 f"If it is a run's folder, `popstrata resume {folder}` writes them."
             ) from error
+
+    @property
+    def sample_quality(self) -> "pd.DataFrame":
+        """Each sample's missing calls and heterozygosity, and why it was left out of the tests."""
+        return self._table("sample_quality")
+
+    @property
+    def locus_quality(self) -> "pd.DataFrame":
+        """Each locus's call rate, and why it was left out of the ancestry loci."""
+        return self._table("locus_quality")
+
+    @property
+    def relatives(self) -> "pd.DataFrame":
+        """Duplicates and close relatives, closest first."""
+        return self._table("relatives")
 
     @cached_property
     def traces(self) -> "pd.DataFrame":

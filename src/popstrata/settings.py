@@ -76,6 +76,18 @@ class Settings(_Checked):
         flag="--lambda",
     )
     prevalence: float | None = _option(None, "the trait's prevalence, to add penetrances to the risk tables")
+    ancestry_loci: str = _option(
+        None,
+        "infer ancestry from autosomal loci thinned for linkage, or from all (default: thinned; paper: all)",
+        choices=("thinned", "all"),
+    )
+    autosomes: int | None = _option(
+        None,
+        "how many numbered chromosomes are autosomes: 22 makes 23 the X (default: judged from the names)",
+    )
+    correction: str = _option(
+        "mixed", "correct for relatives, clines and sex with a mixed model, or not", choices=("mixed", "none")
+    )
     sweeps: int | None = _option(
         None, f"sweeps in all, burn-in included (default: until converged; paper: {PAPER_SWEEPS})"
     )
@@ -90,17 +102,21 @@ class Settings(_Checked):
     seed: int = _option(None, "random seed (default: drawn, and recorded in summary.json)")
 
     def __post_init__(self) -> None:
+        defaults = {"chains": 4, "ancestry_loci": "thinned", "seed": draw_seed()}
+        if self.method == "paper":
+            defaults |= {"chains": 1, "ancestry_loci": "all", "sweeps": PAPER_SWEEPS}
+        for name, default in defaults.items():
+            if getattr(self, name) is None:
+                self._set(name, default)
         for option in fields(self):
             if choices := option.metadata.get("choices"):
                 self._require(
                     getattr(self, option.name) in choices, option.name, "one of " + ", ".join(choices)
                 )
-        defaults = {"chains": 1 if self.method == "paper" else 4, "seed": draw_seed()}
-        defaults |= {"sweeps": PAPER_SWEEPS} if self.method == "paper" else {}
-        for name, default in defaults.items():
-            if getattr(self, name) is None:
-                self._set(name, default)
+        if self.method == "paper":
+            self._require(self.ancestry_loci == "all", "ancestry_loci", "all, or --method bayes")
         self._whole("K", 1, MOST_POPULATIONS)
+        self._whole("autosomes", 1, optional=True)
         self._whole("chains", 1, MOST_CHAINS)
         self._whole("seed", 0)
         self._whole("max_set_size", 0, LARGEST_SET)
@@ -138,22 +154,28 @@ class Settings(_Checked):
 
 @dataclass(frozen=True)
 class Sheets:
-    """Where labels and known groups come from."""
+    """Where labels, covariates and known groups come from."""
 
     pheno: str | None = _option(None, "a sheet of case/control labels (default: those in the genotype file)")
     pheno_name: str | None = _option(None, "the column of that sheet")
     no_labels: bool = _option(False, "ignore all labels, and only cluster")
+    covar: str | None = _option(None, "a sheet of covariates, numeric or categorical")
+    covar_name: str | None = _option(None, "its columns, such as age,sex (default: all but IDs and labels)")
+    covar_categorical: str | None = _option(None, "those of them whose numbers are codes for categories")
     populations: str | None = _option(None, "a sheet of known sampling groups, for summaries and --start")
     populations_name: str | None = _option(None, "the column of that sheet")
 
     def __post_init__(self) -> None:
-        for sheet in ("pheno", "populations"):
+        for sheet in ("pheno", "covar", "populations"):
             if not isinstance(getattr(self, sheet), str | None):
                 raise InputError(f"{sheet}= takes the path of a sheet. Give labels in memory as labels=.")
             if getattr(self, f"{sheet}_name") and not getattr(self, sheet):
                 raise InputError(f"--{sheet}-name names a column, but of no sheet. Give --{sheet} too.")
-        if self.pheno and self.no_labels:
-            raise InputError("--pheno and --no-labels contradict each other. Give only one.")
+        for name in ("covar_name", "covar_categorical"):
+            if isinstance(columns := getattr(self, name), list | tuple):
+                object.__setattr__(self, name, ",".join(map(str, columns)))
+        if self.no_labels and (sheet := "pheno" if self.pheno else "covar" if self.covar else ""):
+            raise InputError(f"--{sheet} and --no-labels contradict each other. Give only one.")
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,7 @@ class Store:
         self.plane_start: I64 = file["genotypes/plane_start"][:]
         self.allele_start: I64 = file["genotypes/allele_start"][:]
         self.n_loci = len(self.input_index)
-        self._chromosomes = _decode(file["loci/chromosomes"][:])
+        self.chromosomes = _decode(file["loci/chromosomes"][:])
         self._allele: I16 = file["genotypes/allele"][:]
         self._copies: I16 = file["genotypes/copies"][:]
         self._ploidy: I16 = file["genotypes/ploidy"][:]
@@ -126,11 +126,14 @@ class Store:
         allele_start = self.allele_start[start : stop + 1]
         return Loci(
             names=text("loci/names"),
-            chromosomes=np.repeat(self._chromosomes, np.diff(self.chromosome_start.clip(start, stop))),
+            chromosomes=np.repeat(self.chromosomes, np.diff(self.chromosome_start.clip(start, stop))),
             positions=self._read("loci/positions", start, stop),
             alleles=text("genotypes/allele_names"),
             allele_start=allele_start - allele_start[0],
         )
+
+    def positions(self) -> I64:
+        return self._read("loci/positions", 0, self.n_loci)
 
     def changed_parts(self, expected: dict[str, str]) -> list[str]:
         """The parts in `expected` whose content, hashed again now, has another digest."""

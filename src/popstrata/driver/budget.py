@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from popstrata.association.doses import working_bytes
 from popstrata.driver.stream import Layout
 from popstrata.errors import InputError
 from popstrata.sampler.code_pool import pool_rows
@@ -63,11 +64,18 @@ def import_bytes(resources: Resources) -> int:
 @dataclass(frozen=True)
 class Budget:
     threads: int
-    resident_chunks: int
+    spare_bytes: int  # for keeping chunks in memory
 
 
-def plan(store: Store, layout: Layout, settings: Settings, resources: Resources, labelled: bool) -> Budget:
-    """Give up threads if need be, and spend what is left on keeping chunks in memory."""
+def plan(
+    store: Store,
+    layout: Layout,
+    settings: Settings,
+    resources: Resources,
+    labelled: bool,
+    model_bytes: int = 0,
+) -> Budget:
+    """Give up threads if need be. `model_bytes` is for the mixed model, once its size is known."""
     n_individuals, n_loci, n_alleles = layout.n_individuals, store.n_loci, int(store.allele_start[-1])
     groups, schedule = settings.chains * settings.K, Schedule(settings)
     state = 8 * groups * n_alleles + settings.chains * (4 * n_alleles + 5 * n_loci) + 64 * n_loci
@@ -91,6 +99,10 @@ def plan(store: Store, layout: Layout, settings: Settings, resources: Resources,
         4 * layout.sizes.max() + 48 * groups * chunk_alleles + 8 * n_individuals * (groups + settings.K + 16)
     )
 
+    if labelled:
+        state += model_bytes + (40 + 16 * settings.K) * (n_alleles - n_loci)
+        each_thread = max(each_thread, working_bytes(n_individuals, n_loci))
+
     needed, cap = _overhead() + state + traces, _cap(resources)
     if needed + each_thread > cap:
         least = -(-(needed + each_thread) // (50 * _MEGABYTE)) * 50
@@ -100,5 +112,4 @@ def plan(store: Store, layout: Layout, settings: Settings, resources: Resources,
             + ("or keep fewer sweeps with --thin." if traces > state else "or use fewer --chains.")
         )
     threads = min(thread_count(resources), (cap - needed) // each_thread)
-    spare = cap - needed - threads * each_thread
-    return Budget(threads, int(np.searchsorted(np.cumsum(layout.sizes), spare, side="right")))
+    return Budget(threads, cap - needed - threads * each_thread)

@@ -7,7 +7,7 @@ from pathlib import Path
 import filelock
 
 from popstrata import result
-from popstrata.driver import checkpoint
+from popstrata.driver import adjustment, checkpoint, covariate_file, survey_file
 from popstrata.driver.manifest import NAME, Manifest
 from popstrata.errors import InputError
 from popstrata.files import remove_partials
@@ -16,7 +16,11 @@ STORE = "genotypes.h5"
 _LOCK = ".popstrata.lock"
 _TABLES = [f"{name}.tsv" for name in result.TABLES]
 # The summary comes first, so that a folder half cleared does not look like a finished run.
-_FILES = [result.SUMMARY, checkpoint.NEWEST, checkpoint.PREVIOUS, result.TRACES, *_TABLES, STORE]
+_FILES = [
+    *(result.SUMMARY, checkpoint.NEWEST, checkpoint.PREVIOUS, result.TRACES, *_TABLES),
+    *(result.STATISTICS, f"{result.STATISTICS}-meta.yaml", result.PLINK_COVARIATES),
+    *(adjustment.NAME, covariate_file.NAME, survey_file.NAME, STORE),
+]
 
 
 @contextlib.contextmanager

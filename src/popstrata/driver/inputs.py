@@ -15,6 +15,9 @@ from popstrata.errors import InputError
 from popstrata.files import file_digest
 from popstrata.formats import ReadOptions
 from popstrata.formats.arrays import groups_from_array, in_sample_order, labels_from_array
+from popstrata.formats.covariate_checks import check_covariates
+from popstrata.formats.covariate_coding import Covariates
+from popstrata.formats.covariates import covariates_from_array, read_covariates
 from popstrata.formats.labels import describe_labels
 from popstrata.formats.sheets import read_groups, read_labels
 from popstrata.formats.source import counted
@@ -37,19 +40,28 @@ class Arrays:
     genotypes: Any = None
     labels: Any = None
     groups: Any = None
+    covariates: Any = None
 
 
 def describe(arrays: Arrays, settings: Settings, read_options: ReadOptions, sheets: Sheets) -> Manifest:
     files = [path.absolute() for path in input_files(arrays.genotypes)]
     own_store = len(files) == 1 and is_store(files[0])
-    named = [Path(path) for path in (sheets.pheno, sheets.populations, read_options.mainparams) if path]
+    paths = {name: getattr(sheets, name) for name in ("pheno", "covar", "populations")}
+    named = [Path(path) for path in (*paths.values(), read_options.mainparams) if path]
     for path in named:
         if not path.is_file():
             raise InputError(f"There is no file {path}. Check the path.")
+    has_covariates = sheets.covar or arrays.covariates is not None
+    if sheets.covar_categorical and not has_covariates:
+        raise InputError("--covar-categorical names columns, but of no sheet. Give --covar too.")
+    if has_covariates and settings.method == "paper":
+        raise InputError("The paper's algorithm cannot use covariates. Leave out --covar or --method paper.")
     digests = {str(path.absolute()): file_digest(path) for path in files * (not own_store) + named}
-    sheets = replace(sheets, pheno=_absolute(sheets.pheno), populations=_absolute(sheets.populations))
+    sheets = replace(sheets, **{name: _absolute(path) for name, path in paths.items()})  # type: ignore[arg-type]
     read_options = replace(read_options, mainparams=_absolute(read_options.mainparams))
-    in_memory = not files or arrays.labels is not None or arrays.groups is not None
+    in_memory = not files or any(
+        given is not None for given in (arrays.labels, arrays.groups, arrays.covariates)
+    )
     return Manifest(
         settings,
         read_options,
@@ -105,6 +117,24 @@ def groups_of(samples: Samples, sheets: Sheets, given: Any) -> list[str]:
             else samples.groups
         )
     return groups_from_array(in_sample_order(given, samples, "populations"), len(samples))
+
+
+def covariates_of(samples: Samples, sheets: Sheets, given: Any) -> Covariates | None:
+    if sheets.covar is None and given is None:
+        return None
+    if (samples.labels == UNLABELLED).all():
+        raise InputError("There are covariates but no labels. Give --pheno, or leave out --covar.")
+    if sheets.covar:
+        same_sheet = (
+            sheets.pheno and Path(sheets.pheno).exists() and Path(sheets.covar).samefile(sheets.pheno)
+        )
+        label = sheets.pheno_name if same_sheet else None
+        found = read_covariates(
+            Path(sheets.covar), sheets.covar_name, samples, sheets.covar_categorical, label
+        )
+    else:
+        found = covariates_from_array(given, samples, sheets.covar_categorical)
+    return check_covariates(found, samples.labels, sheets.covar or "covar=")
 
 
 def check_samples(samples: Samples, manifest: Manifest) -> None:

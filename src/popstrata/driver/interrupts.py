@@ -1,7 +1,9 @@
 """SIGINT and SIGTERM wait for the end of a sweep, so that the checkpoint is of a whole state."""
 
+import contextlib
 import signal
 import threading
+from collections.abc import Iterator
 from typing import Any, Self
 
 from popstrata.errors import Interrupted
@@ -13,12 +15,25 @@ class Interrupts:
         """The signal's number, once one has come."""
         self.advice = ""
         self._before: dict[int, Any] = {}
+        self._impatient = ""
 
     def _note(self, number: int, _: object) -> None:
         # Only a person presses Ctrl-C twice. Schedulers repeat SIGTERM without meaning anything by it.
         if self.received and number == signal.SIGINT:
             raise Interrupted("Stopped at once. The last checkpoint, if there is one, is sound.", number)
         self.received = number
+        if self._impatient:
+            self.check(self._impatient)
+
+    @contextlib.contextmanager
+    def at_once(self, when: str) -> Iterator[None]:
+        """For work that leaves nothing to save, so that a signal need not wait for it."""
+        self._impatient = when
+        try:
+            self.check(when)
+            yield
+        finally:
+            self._impatient = ""
 
     def check(self, when: str) -> None:
         if self.received:

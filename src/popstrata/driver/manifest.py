@@ -13,7 +13,8 @@ from popstrata.formats import ReadOptions
 from popstrata.settings import Settings, Sheets
 
 NAME = "run.json"
-VERSION = 1
+VERSION = 2
+_AS_IN_VERSION_1 = {"ancestry_loci": "all", "correction": "none"}
 
 
 @dataclass
@@ -31,6 +32,7 @@ class Manifest:
     digests: dict[str, str] = field(default_factory=dict)
     labels: list[int] = field(default_factory=list)
     groups: list[str] = field(default_factory=list)
+    covariates: list[str] = field(default_factory=list)  # the columns' names
 
     def save(self, folder: Path) -> None:
         with written_whole(folder / NAME) as partial:
@@ -47,7 +49,10 @@ class Manifest:
             )
         try:
             saved = json.loads(path.read_bytes())
-            if saved.pop("version") > VERSION:
+            version = saved.pop("version")
+            if version == 1:
+                saved["settings"] |= _AS_IN_VERSION_1
+            if version > VERSION:
                 raise InputError(f"{path} is from a newer popstrata. Upgrade popstrata to resume it.")
             first_folder = saved.pop("folder")
             if saved["store"] and not Path(saved["store"]).exists():

@@ -3,6 +3,7 @@
 import json
 import math
 import platform
+from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -11,16 +12,22 @@ import numba
 import numpy as np
 
 from popstrata import __version__, result
+from popstrata.association import summaries
+from popstrata.driver import adjustment, quality
+from popstrata.driver.analysis import Analysis
+from popstrata.driver.locus_tables import LocusTables
 from popstrata.driver.manifest import Manifest
 from popstrata.driver.tables import TableBuilder
 from popstrata.files import written_whole
+from popstrata.formats import exports
 from popstrata.formats.result_tables import write_table
 from popstrata.formats.traces import write_traces
 from popstrata.genotypes import CASE, CONTROL
+from popstrata.sampler.disease_prior import uncertainty
 from popstrata.sampler.draws import PER_SIGNAL
 
 
-def write_results(builder: TableBuilder, manifest: Manifest, folder: Path) -> None:
+def write_results(builder: TableBuilder, manifest: Manifest, folder: Path, durable: bool) -> None:
     """The summary goes first and comes last, so that it only ever stands beside its own tables."""
     (folder / result.SUMMARY).unlink(missing_ok=True)
     for rank, found in enumerate(builder.findings.modes):
@@ -28,9 +35,60 @@ def write_results(builder: TableBuilder, manifest: Manifest, folder: Path) -> No
         tables = builder.tables(found)
         for name, blocks in tables.items():
             write_table(result.mode_folder(folder, rank) / f"{name}.tsv", blocks)
+    of_the_run = builder.quality_tables()
+    for name, blocks in of_the_run.items():
+        write_table(folder / f"{name}.tsv", blocks)
     _write_traces(builder, folder / result.TRACES)
+    if durable:
+        _write_exports(builder, manifest, folder)
+    names = {"tables": [*tables, *of_the_run], "tables_of_each_mode": list(tables)}
     with written_whole(folder / result.SUMMARY) as partial:
-        partial.write_text(json.dumps(_summary(builder, manifest, list(tables)), indent=1) + "\n")
+        partial.write_text(json.dumps(_summary(builder, manifest) | names, indent=1) + "\n")
+
+
+def _write_exports(builder: TableBuilder, manifest: Manifest, folder: Path) -> None:
+    """For other programs and later commands. Their tests too need memberships that ignore the labels."""
+    study, analysis = builder.study, builder.analysis
+    memberships = analysis.memberships if analysis else builder.findings.modes[0].mode.membership
+    if len(memberships) > 1:
+        exports.write_plink_covariates(folder / result.PLINK_COVARIATES, study.samples, memberships)
+    if analysis:
+        labels, path = study.samples.labels, folder / result.STATISTICS
+        blocks = LocusTables(study.store).summary_statistics(analysis.alleles)
+        is_sorted = exports.write_summary_statistics(path, blocks, study.store.chromosomes)
+        cases, controls = (int(np.sum(labels == label)) for label in (CASE, CONTROL))
+        exports.write_summary_metadata(
+            path,
+            cases,
+            controls,
+            is_sorted=is_sorted,
+            trait=manifest.sheets.pheno_name,
+            covariates=manifest.covariates,
+        )
+        null = analysis.background.fitted.model
+        adjusts = bool(manifest.covariates or analysis.background.fitted.spreads.any())
+        adjustment.save(folder, manifest.run_id, labels, memberships, null, adjusts)
+
+
+def _association(analysis: Analysis, manifest: Manifest) -> dict[str, Any]:
+    structure, fitted = analysis.cohort.structure, analysis.background.fitted
+    return {
+        "inflation": summaries.inflation(analysis.alleles),
+        "loci_tested": int(
+            np.sum(
+                ~np.isnan(
+                    np.fmin.reduceat(analysis.alleles.tests.log_p[:, 0], analysis.alleles.row_start[:-1])
+                )
+            )
+        ),
+        "covariates": manifest.covariates,
+        "components": len(structure.components),
+        "individuals_in_blocks": sum(len(block.members) for block in structure.blocks),
+        "variances": dict(
+            zip(("components", "relationships"), fitted.spreads.round(4).tolist(), strict=True)
+        ),
+        "membership_uncertainty": round(uncertainty(analysis.memberships[None]), 4),
+    }
 
 
 def _write_traces(builder: TableBuilder, path: Path) -> None:
@@ -47,17 +105,18 @@ def _write_traces(builder: TableBuilder, path: Path) -> None:
     write_traces(path, traces, schedule.burn_in + builder.settings.thin * np.arange(1, schedule.kept + 1))
 
 
-def _summary(builder: TableBuilder, manifest: Manifest, tables: list[str]) -> dict[str, Any]:
+def _summary(builder: TableBuilder, manifest: Manifest) -> dict[str, Any]:
     findings, schedule = builder.findings, builder.chains.schedule
-    best, labels = findings.modes[0], builder.samples.labels
-    errors = [{"probability_error": _finite(error)} for error in best.probability_errors]
+    best, labels = findings.modes[0], builder.study.samples.labels
+    errors = [{"probability_error": _finite(signal.error)} for signal in best.listed]
+    left_out = Counter(filter(None, builder.left_out().tolist()))
     return {
         "version": result.VERSION,
         "K": manifest.settings.K,
         "converged": not findings.problems,
         "problems": findings.problems,
         "individuals": len(labels),
-        "loci": builder.store.n_loci,
+        "loci": builder.study.store.n_loci,
         "cases": int(np.sum(labels == CASE)),
         "controls": int(np.sum(labels == CONTROL)),
         "sweeps": schedule.sweep,
@@ -74,9 +133,11 @@ def _summary(builder: TableBuilder, manifest: Manifest, tables: list[str]) -> di
             name: {key: _finite(value) for key, value in asdict(mixing).items()}
             for name, mixing in best.mixing.items()
         },
+        "association": builder.analysis and _association(builder.analysis, manifest),
+        "quality": quality.summary(builder.study.survey) | {"left_out_of_tests": left_out},
         "settings": asdict(manifest.settings),
         "input": {
-            "description": builder.store.description,
+            "description": builder.study.store.description,
             "files": manifest.files,
             "fingerprint": manifest.digests,
         },
@@ -86,7 +147,6 @@ def _summary(builder: TableBuilder, manifest: Manifest, tables: list[str]) -> di
             "numpy": np.__version__,
             "numba": numba.__version__,
         },
-        "tables": tables,
     }
 
 

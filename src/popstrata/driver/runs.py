@@ -7,22 +7,21 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from popstrata.driver import budget, checkpoint, inputs
+from popstrata.driver import checkpoint, covariate_file, inputs
+from popstrata.driver.analysis import analyse
 from popstrata.driver.folder import STORE, locked, remove_other_modes, to_replace
 from popstrata.driver.interrupts import Interrupts
 from popstrata.driver.manifest import NAME, Manifest
 from popstrata.driver.output import write_results
 from popstrata.driver.sampling import advance
-from popstrata.driver.stream import ChunkStream, Layout
+from popstrata.driver.study import open_study, plan
 from popstrata.driver.tables import TableBuilder
 from popstrata.errors import InputError
 from popstrata.files import PARTIAL_SUFFIX
 from popstrata.formats.labels import describe_labels
 from popstrata.genotypes import UNLABELLED
-from popstrata.sampler.candidates import LARGEST_SCANNED_SET
 from popstrata.sampler.chains import Chains
 from popstrata.sampler.schedule import Schedule
-from popstrata.sampler.sets import SetSpace
 from popstrata.settings import Resources
 from popstrata.store import Store
 from popstrata.summary.findings import Findings
@@ -97,13 +96,19 @@ class Run:
                     )
                 samples = replace(samples, groups=inputs.groups_of(samples, manifest.sheets, arrays.groups))
                 inputs.check_samples(samples, manifest)
-                manifest.labels, manifest.groups = samples.labels.tolist(), samples.groups
-                self._plan(store, manifest)
+                labels = samples.labels
+                if covariates := inputs.covariates_of(samples, manifest.sheets, arrays.covariates):
+                    manifest.covariates = covariates.names
+                    labels = np.where(covariates.complete, labels, UNLABELLED)
+                manifest.labels, manifest.groups = labels.tolist(), samples.groups
+                plan(store, manifest, self._resources)
             for path in earlier:
                 if path.name != STORE:
                     path.unlink()
             # Saved before the store is replaced and again after, so that a kill between them is harmless.
             manifest.save(self._folder)
+            if covariates:
+                covariate_file.save(self._folder, manifest.run_id, covariates.values)
             if manifest.store is None:
                 staged.replace(self._folder / STORE)
             elif self._folder / STORE in earlier:
@@ -113,50 +118,42 @@ class Run:
         finally:
             staged.unlink(missing_ok=True)
 
-    def _plan(self, store: Store, manifest: Manifest) -> tuple[SetSpace, Layout, budget.Budget]:
-        settings, labelled = manifest.settings, any(label != UNLABELLED for label in manifest.labels)
-        space = SetSpace(store.chromosome_start, settings.window, settings.max_set_size * labelled)
-        inputs.check_search(store, space, settings)
-        searched = space.max_size if settings.method == "paper" else min(space.max_size, LARGEST_SCANNED_SET)
-        layout = Layout(store, len(store.samples), lambda stop: space.horizon(stop, searched))
-        return space, layout, budget.plan(store, layout, settings, self._resources, labelled)
-
     def _sample(self, manifest: Manifest, saved: Path | None, resuming: bool) -> None:
         self._offer_resume(True)
         settings, folder = manifest.settings, self._folder
         # One thread for BLAS, because its sums depend on how many it has.
-        with Store(self._store_path(manifest)) as store, threadpool_limits(1, "blas"):
-            samples = replace(
-                store.samples, labels=np.array(manifest.labels, np.int8), groups=manifest.groups
+        with (
+            Store(self._store_path(manifest)) as store,
+            threadpool_limits(1, "blas"),
+            open_study(store, manifest, self._resources, folder, self._interrupts) as study,
+        ):
+            chains = Chains(
+                study.data, study.samples.labels, settings, study.space, study.panel, study.adviser
             )
-            space, layout, plan = self._plan(store, manifest)
-            with ChunkStream(store, layout, plan.threads, plan.resident_chunks) as data:
-                chains = Chains(data, samples.labels, settings, space)
-                if saved is None:
-                    chains.start(samples.groups)
-                else:
-                    chains.restored(checkpoint.read_into(saved, chains.live_arrays()))
-                if resuming:
-                    manifest.resumed_at += [chains.schedule.sweep] * (not chains.schedule.finished)
-                    manifest.save(folder)
+            if saved is None:
+                chains.start(study.samples.groups)
+            else:
+                chains.restored(checkpoint.read_into(saved, chains.live_arrays()))
+            if resuming:
+                manifest.resumed_at += [chains.schedule.sweep] * (not chains.schedule.finished)
+                manifest.save(folder)
 
-                def save() -> None:
-                    if self._durable:
-                        checkpoint.save(folder, manifest.run_id, chains.snapshot())
+            def save() -> None:
+                if self._durable:
+                    checkpoint.save(folder, manifest.run_id, chains.snapshot())
 
-                log.info(
-                    f"Sampling from sweep {chains.schedule.sweep}: method {settings.method}, "
-                    f"K = {settings.K}, chains {settings.chains}, seed {settings.seed}, "
-                    f"threads {plan.threads}, {plan.resident_chunks} of {data.n_chunks} chunks in memory"
-                )
-                findings = advance(
-                    chains, data, manifest, save, self._resources.checkpoint_every, self._interrupts
-                )
-                data.release()
-                remove_other_modes(folder)
-                write_results(
-                    TableBuilder(store, data, samples, settings, chains, findings), manifest, folder
-                )
+            log.info(
+                f"Sampling from sweep {chains.schedule.sweep}: method {settings.method}, "
+                f"K = {settings.K}, chains {settings.chains}, seed {settings.seed}, {study.resources}"
+            )
+            findings = advance(
+                chains, study.data, manifest, save, self._resources.checkpoint_every, self._interrupts
+            )
+            findings, analysis = analyse(study, chains, findings, self._interrupts)
+            remove_other_modes(folder)
+            write_results(
+                TableBuilder(study, settings, chains, findings, analysis), manifest, folder, self._durable
+            )
         self._warn(findings, chains.schedule.sweep)
         self._interrupts.advice = " The results are complete." * self._durable
         self._interrupts.check("at the very end")

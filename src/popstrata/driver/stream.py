@@ -53,7 +53,7 @@ class ChunkStream:
     """The first `n_resident` chunks stay in memory. Others are read again by the thread that needs them."""
 
     def __init__(self, source: PlaneSource, layout: Layout, n_threads: int, n_resident: int) -> None:
-        self._source, self._spans, self._n_resident = source, layout.spans, n_resident
+        self._source, self._spans, self.n_resident = source, layout.spans, n_resident
         self.n_individuals, self.n_loci = layout.n_individuals, source.n_loci
         self.n_alleles, self.chromosome_start = int(source.allele_start[-1]), source.chromosome_start
         self.n_chunks, self.n_threads = len(layout.spans), n_threads
@@ -73,7 +73,7 @@ class ChunkStream:
                 planes,
                 index_planes(planes, stop - start),
             )
-            if number < self._n_resident:
+            if number < self.n_resident:
                 self._resident[number] = block
         return block
 
@@ -112,7 +112,7 @@ class ChunkStream:
     def release(self) -> None:
         """Free the chunks in memory, and keep none from now on."""
         self._resident.clear()
-        self._n_resident = 0
+        self.n_resident = 0
 
     def __enter__(self) -> Self:
         return self

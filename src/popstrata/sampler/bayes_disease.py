@@ -8,6 +8,7 @@ import numpy as np
 
 from popstrata.chunks import Genotypes
 from popstrata.genotypes import CASE, CONTROL
+from popstrata.sampler.advice import Adviser
 from popstrata.sampler.candidates import Shortlist
 from popstrata.sampler.code_pool import CodePool
 from popstrata.sampler.disease_prior import signal_prior, spread_chances, uncertainty, vagueness
@@ -15,7 +16,7 @@ from popstrata.sampler.favoured import favoured_sets
 from popstrata.sampler.parts import Ancestry, DiseaseModel
 from popstrata.sampler.rejoining import joint_effect
 from popstrata.sampler.sets import SetSpace
-from popstrata_kernels.arrays import F32, I8, I32, I64, Array
+from popstrata_kernels.arrays import I8, I32, I64, Array
 from popstrata_kernels.baselines import BASELINE_SPREADS
 from popstrata_kernels.disease import Disease, Proposals, update_disease
 from popstrata_kernels.proposals import propose_signals
@@ -39,9 +40,9 @@ _LOCI_A_ROUND, _MOST_ROUNDS = 2000, 12
 _EFFECT_NUMBERS = np.arange(MAX_CELLS + 1)
 
 
-def as_labels(labels: I8, offset: F32 | None = None) -> Labels:
+def as_labels(labels: I8) -> Labels:
     sign = (labels == CASE).astype(np.float32) - (labels == CONTROL)
-    return Labels(sign, np.zeros_like(sign) if offset is None else offset, int(np.count_nonzero(sign)))
+    return Labels(sign, np.zeros_like(sign), int(np.count_nonzero(sign)))
 
 
 def _loci(signal: I32) -> tuple[int, ...]:
@@ -64,14 +65,16 @@ class BayesDisease(DiseaseModel):
         expected_sizes: list[float],
         n_slots: int,
         shared_from: int,
-        offset: F32 | None = None,
+        loci_swept: int,
+        adviser: Adviser | None,
     ) -> None:
         super().__init__(ancestry)
         n_chains, self._n_populations = ancestry.log_sizes.shape
         self._data, self._status, self._shared_from = data, labels, shared_from
+        self.n_slots, self._adviser = n_slots, adviser
         # Where a sweep is spent mostly on the genotypes, more updates of the signals come almost free.
-        self._rounds = min(1 + data.n_loci // _LOCI_A_ROUND, _MOST_ROUNDS) if self._n_populations > 1 else 1
-        self.labels, self.centre = as_labels(labels, offset), _case_log_odds(labels)
+        self._rounds = min(1 + loci_swept // _LOCI_A_ROUND, _MOST_ROUNDS) if self._n_populations > 1 else 1
+        self.labels, self.centre = as_labels(labels), _case_log_odds(labels)
         favoured = favoured_sets(data, space, self.labels.sign != 0)
         self.prior = signal_prior(space, expected_sizes, n_slots, favoured) if space.max_size else None
         slots = (n_chains, n_slots)
@@ -89,8 +92,12 @@ class BayesDisease(DiseaseModel):
         self._pool = CodePool(data, 2 * n_chains * n_slots * space.max_size)
         nothing = np.full(slots, -np.inf)
         self.proposals = Proposals(self.disease.signals.copy(), nothing, self._pool.codes, self._pool.row_of)
-        self._shortlist = Shortlist(data, space, labels, ancestry, favoured)
+        self._shortlist = Shortlist(
+            data, space, labels, ancestry, favoured, bool(adviser), bool(adviser and adviser.linked)
+        )
         self.state = self.disease._asdict() | self._shortlist.state
+        if adviser:
+            self.state |= {"offset": self.labels.offset, "label_chances": self.label_chances}
         self.by_population = [self.disease.baselines, self.disease.centring, *self._shortlist.state.values()]
 
     def update(self, sweep: int) -> None:
@@ -114,6 +121,28 @@ class BayesDisease(DiseaseModel):
             lambda first, last: update_disease(first, last, *given, disease, self.label_chances),
             seconds_each=5e-8 * own.weights[0].size,
         )
+
+    def consult(self) -> None:
+        """On the memberships and signals of the chain whose signals explain most."""
+        if self._adviser is None:
+            return
+        disease, own = self.disease, self.ancestry
+        present = (disease.signals[..., SIZE] > 0) & (disease.gains > _MERGED_GAIN)
+        chain = int(np.sum(disease.gains, axis=1, where=present).argmax())
+        members = own.populations[:, None] == np.arange(self._n_populations)[:, None]
+        # Without the individual's own label, once there has been a sweep.
+        weights = own.weights[chain] / self.label_chances[chain] if own.weights.any() else members[chain]
+        held = [
+            (signal, effects, log_prior(self.prior, signal) + math.log(self.n_slots))
+            for signal, effects in zip(
+                disease.signals[chain, present[chain]], disease.effects[chain, present[chain]], strict=True
+            )
+            if self.prior
+        ]
+        offset, leads = self._adviser.advise(weights, held, self.n_slots)
+        self.labels.offset[self._adviser.cohort.individuals] = offset
+        if self.prior:
+            self._shortlist.set_leads(leads, (members @ weights.T.astype(np.float64)).argmax(axis=2))
 
     def adapt(self, may_disturb: bool) -> None:
         disease = self.disease
@@ -139,6 +168,7 @@ class BayesDisease(DiseaseModel):
         if self.disease.spread_chances[-1] > _PLAUSIBLE:
             members = self.ancestry.populations[chain] == np.arange(self._n_populations)[:, None]
             self.disease.baselines[chain] = [_case_log_odds(self._status[inside]) for inside in members]
+            self.disease.baselines[chain] -= members @ self.labels.offset / members.sum(axis=1).clip(1)
             self.disease.spread[chain] = len(BASELINE_SPREADS) - 1
 
     def _merge_copies(self, chain: int) -> None:

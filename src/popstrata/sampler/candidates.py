@@ -5,20 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from popstrata.association.cohort import NEARBY_LOCI
 from popstrata.chunks import Block, Genotypes, to_mask
 from popstrata.genotypes import CASE, CONTROL
 from popstrata.sampler.favoured import Favoured
 from popstrata.sampler.parts import Ancestry
 from popstrata.sampler.sets import SetSpace
 from popstrata_kernels import signals
-from popstrata_kernels.arrays import F64, I8, I32, Array, Bool
+from popstrata_kernels.arrays import F64, I8, I32, I64, Array, Bool
 from popstrata_kernels.entropy import UNITS_PER_NAT, tabulate_costs
 from popstrata_kernels.proposals import Candidates
 from popstrata_kernels.search import CARRIERS, NO_SET, TABLE, best_sets
 
 LARGEST_SCANNED_SET = 3
 """Larger sets are reached by adding loci to these."""
-PER_SCAN = 48
+PER_SCAN, _LEADS = 48, 64
 _SHORTLIST, _PER_LIST, _TIMES_A_LOCUS = 256, 16, 3
 _MOST_EXCESS, _TEMPERING, _HELD_WEIGHT = 6.0, 0.7, 0.2
 _ALIKE = 0.9  # groups that overlap this much share a scan
@@ -33,18 +34,34 @@ class Shortlist:
     """Each chain's candidates, from a scan of each of its populations and one of the whole sample."""
 
     def __init__(
-        self, data: Genotypes, space: SetSpace, labels: I8, ancestry: Ancestry, favoured: Favoured
+        self,
+        data: Genotypes,
+        space: SetSpace,
+        labels: I8,
+        ancestry: Ancestry,
+        favoured: Favoured,
+        takes_leads: bool,
+        linked: bool,
     ) -> None:
         self._data, self._space, self._labels, self._populations = data, space, labels, ancestry.populations
         n_chains, self._n_populations = ancestry.log_sizes.shape
-        shape = (n_chains, self._n_populations + (self._n_populations > 1), PER_SCAN + len(favoured.boosts))
+        self._first_lead = PER_SCAN + len(favoured.boosts)
+        shape = (
+            n_chains,
+            self._n_populations + (self._n_populations > 1),
+            self._first_lead + _LEADS * takes_leads,
+        )
         self._signals = np.zeros((*shape, signals.LOCI + space.max_size), np.int32)
         self._weights, self._chances = np.zeros((2, *shape))
-        self._signals[:, :, PER_SCAN:] = favoured.signals
-        self._weights[:, :, PER_SCAN:] = np.sqrt(favoured.boosts).clip(0, np.exp(_TEMPERING * _MOST_EXCESS))
+        self._signals[:, :, PER_SCAN : self._first_lead] = favoured.signals
+        self._weights[:, :, PER_SCAN : self._first_lead] = np.sqrt(favoured.boosts).clip(
+            0, np.exp(_TEMPERING * _MOST_EXCESS)
+        )
         self._scanned = np.zeros((*shape[:2], len(labels)), bool)
         self.candidates = Candidates(
-            self._signals.reshape(n_chains, -1, self._signals.shape[3]), self._chances.reshape(n_chains, -1)
+            self._signals.reshape(n_chains, -1, self._signals.shape[3]),
+            self._chances.reshape(n_chains, -1),
+            NEARBY_LOCI * linked,
         )
         self.state: dict[str, Array] = {
             "candidates": self._signals,
@@ -76,6 +93,24 @@ class Shortlist:
             overlaps = np.isin(self._signals[chain, ..., signals.LOCI :], loci[loci >= 0]).any(axis=-1)
             weights = self._weights[chain] * np.where(overlaps, _HELD_WEIGHT, 1)
             self._chances[chain] = weights / weights.sum()
+
+    def set_leads(self, leads: list[dict[int, float]], like: I64) -> None:
+        """Add single loci, with their lags in each scope. like[chain, population] is one of those scopes.
+
+        Scans of counts know nothing of the offset, and the proxies of one strong signal can fill their lists.
+        """
+        self._weights[:, :, self._first_lead :] = 0
+        for chain, scope in np.ndindex(*self._weights.shape[:2]):
+            lags = leads[like[chain, scope] if scope < self._n_populations else scope]
+            for row, locus in enumerate(sorted(lags, key=lags.__getitem__)[:_LEADS], self._first_lead):
+                self._signals[chain, scope, row] = -1
+                self._signals[chain, scope, row, : signals.LOCI + 1] = (
+                    1,
+                    scope,
+                    _likeliest_kind(TABLE, 1),
+                    locus,
+                )
+                self._weights[chain, scope, row] = np.exp(_TEMPERING * _MOST_EXCESS - lags[locus])
 
     def number_scopes(self) -> None:
         self._signals[..., signals.SCOPE] = np.arange(self._signals.shape[1])[:, None]

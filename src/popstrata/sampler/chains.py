@@ -1,13 +1,15 @@
 """The sweep: frequencies given memberships, the disease model, then memberships (section 5)."""
 
 import math
+from functools import partial
 
 import numpy as np
 
-from popstrata.chunks import Block, Genotypes, to_mask
+from popstrata.chunks import Block, Genotypes, Panel, to_mask
 from popstrata.genotypes import UNLABELLED
 from popstrata.matching import best_match
 from popstrata.sampler import start
+from popstrata.sampler.advice import Adviser
 from popstrata.sampler.bayes_disease import BayesDisease
 from popstrata.sampler.draws import Draws, Traces
 from popstrata.sampler.frequencies import (
@@ -35,8 +37,18 @@ say otherwise: where genotypes say little, one cluster would otherwise swallow t
 class Chains:
     """All chains of a run. They advance together, so that a chunk is read once a sweep."""
 
-    def __init__(self, data: Genotypes, labels: I8, settings: Settings, space: SetSpace) -> None:
-        self._data, self._settings = data, settings
+    def __init__(
+        self,
+        data: Genotypes,
+        labels: I8,
+        settings: Settings,
+        space: SetSpace,
+        panel: Panel | None = None,
+        adviser: Adviser | None = None,
+    ) -> None:
+        """Sweeps read only the panel, which under the paper's method must be every locus."""
+        panel = panel or Panel(data, np.arange(data.n_loci))
+        self._data, self._settings = panel.data, settings
         self.schedule = Schedule(settings)
         n_chains, n_populations = settings.chains, settings.K
         shape = (n_chains, n_populations, data.n_individuals)
@@ -47,7 +59,9 @@ class Chains:
             log_sizes=np.full(shape[:2], -math.log(n_populations), np.float32),
             weights=np.zeros(shape, np.float32),
         )
-        self.frequencies, self.disease = self._frequency_prior(), self._disease_model(labels, space)
+        self.frequencies = self._frequency_prior(data, panel)
+        self.disease = self._disease_model(data, labels, space, adviser)
+        self._unrecorded = 0
         self.traces = Traces()
         self._membership_sums = np.zeros(shape)
         n_vectors, width = lane_layout(n_chains * (n_populations - 1))
@@ -56,7 +70,7 @@ class Chains:
         self._statistics = np.zeros((n_chains, 2 + n_populations))
         self._overlap = np.zeros((n_chains, n_populations, n_populations))
 
-    def _frequency_prior(self) -> FrequencyPrior:
+    def _frequency_prior(self, everything: Genotypes, panel: Panel) -> FrequencyPrior:
         data, given = self._data, self._settings.lambda_
         arguments = (data, self.ancestry, given or 1.0)
         if self._settings.K == 1:
@@ -64,23 +78,27 @@ class Chains:
         if self._settings.method == "paper":
             return IndependentFrequencies(*arguments)
         pseudocounts = np.full(data.n_alleles, given, np.float32) if given else spectrum_pseudocounts(data)
-        return DriftedFrequencies(data, self.ancestry, pseudocounts)
+        return DriftedFrequencies(everything, panel, self.ancestry, pseudocounts)
 
-    def _disease_model(self, labels: I8, space: SetSpace) -> DiseaseModel:
+    def _disease_model(
+        self, data: Genotypes, labels: I8, space: SetSpace, adviser: Adviser | None
+    ) -> DiseaseModel:
         settings = self._settings
         expected_sizes = np.broadcast_to(settings.expected_set_size, settings.K).tolist()
         if (labels == UNLABELLED).all():
             return DiseaseModel(self.ancestry)
         if settings.method == "paper":
-            return PaperDisease(self._data, self.ancestry, labels, space, expected_sizes)
+            return PaperDisease(data, self.ancestry, labels, space, expected_sizes)
         return BayesDisease(
-            self._data,
+            data,
             self.ancestry,
             labels,
             space,
             expected_sizes,
             settings.max_signals,
             self.schedule.shared_from,
+            self._data.n_loci,
+            adviser,
         )
 
     def _first_populations(self, n_chains: int, groups: list[str]) -> I16:
@@ -111,21 +129,37 @@ class Chains:
         self.ancestry.masks[:] = to_mask(populations[:, None] == np.arange(self._settings.K)[:, None])
 
     def sweep(self) -> None:
-        schedule, ancestry, sweep = self.schedule, self.ancestry, self.schedule.sweep
+        schedule = self.schedule
+        if schedule.consults:
+            self.disease.consult()
         if schedule.adapts:
             self.disease.adapt(schedule.may_disturb)
             if schedule.may_disturb:
                 self.frequencies.join_loci(self.disease.strong_sets())
-        keep = schedule.keeps
+        self._update(schedule.sweep, schedule.keeps)
+        if schedule.keeps:
+            self._record()
+        schedule.sweep += 1
+
+    def drop_labels(self, ignored_loci: list[int]) -> None:
+        """From here on only `sweep_unrecorded` makes sense. What has been recorded stays as it is."""
+        self.disease = DiseaseModel(self.ancestry)
+        self.frequencies.ignore_loci(ignored_loci)
+
+    def sweep_unrecorded(self) -> None:
+        self._update(self.schedule.sweep + self._unrecorded, keep=False)
+        self._unrecorded += 1
+
+    def _update(self, sweep: int, keep: bool) -> None:
+        ancestry = self.ancestry
         self._read_genotypes(sweep, keep)
-        if self._settings.method == "bayes" and not schedule.forming:
+        if self._settings.method == "bayes" and not self.schedule.forming:
             membership.draw_sizes(ancestry.keys, sweep, SIZE_PRIOR, ancestry.masks, ancestry.log_sizes)
         self._data.split(len(ancestry.keys), self._weigh, seconds_each=4e-9 * ancestry.weights[0].size)
         self.disease.update(sweep)
-        self._data.split(len(ancestry.keys), self._draw, seconds_each=3e-9 * ancestry.weights[0].size)
-        if keep:
-            self._record()
-        schedule.sweep += 1
+        self._data.split(
+            len(ancestry.keys), partial(self._draw, sweep), seconds_each=3e-9 * ancestry.weights[0].size
+        )
 
     def _read_genotypes(self, sweep: int, keep: bool) -> None:
         ancestry, frequencies, disease = self.ancestry, self.frequencies, self.disease
@@ -151,13 +185,13 @@ class Chains:
             first, last, self._log_odds, self._common, self.ancestry.log_sizes, self.ancestry.weights
         )
 
-    def _draw(self, first: int, last: int) -> None:
+    def _draw(self, sweep: int, first: int, last: int) -> None:
         own = self.ancestry
         membership.draw_populations(
             first,
             last,
             own.keys,
-            self.schedule.sweep,
+            sweep,
             own.weights,
             self.disease.label_chances,
             own.populations,

@@ -6,7 +6,7 @@ import numpy as np
 
 from popstrata.sampler.favoured import Favoured
 from popstrata.sampler.sets import SetSpace
-from popstrata_kernels.arrays import F32, F64
+from popstrata_kernels.arrays import F32, F64, Array
 from popstrata_kernels.signals import KIND_SD, KINDS, SignalPrior
 
 SIGNALS_OF_ITS_OWN, SIGNALS_SHARED = 0.5, 0.5
@@ -42,7 +42,7 @@ def signal_prior(
     return SignalPrior(np.array(log_odds), log_kind_odds, space.reach, space.window, *favoured)
 
 
-def uncertainty(probabilities: F32) -> float:
+def uncertainty(probabilities: Array) -> float:
     """0 if every membership in [chain, population, individual] is certain, and 1 if nothing is known."""
     n_populations = probabilities.shape[1]
     repeats = float(np.square(probabilities, dtype=np.float64).sum(axis=1).mean())

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from popstrata.chunks import Block, Genotypes, to_mask
+from popstrata.chunks import Block, Genotypes, Panel, to_mask
 from popstrata.sampler.carriers import carrier_markers
 from popstrata.sampler.parts import Ancestry, FrequencyPrior
 from popstrata_kernels import drift
@@ -93,11 +93,13 @@ class DriftedFrequencies(IndependentFrequencies):
 
     def __init__(
         self,
-        data: Genotypes,
+        everything: Genotypes,
+        panel: Panel,
         ancestry: Ancestry,
         pseudocounts: F32,
         prior: drift.DriftPrior = DRIFT_PRIOR,
     ) -> None:
+        data, self._panel = panel
         super().__init__(data, ancestry, math.nan)
         n_chains, self._pseudocounts = len(ancestry.keys), pseudocounts
         self._keys, self._prior = ancestry.keys, prior
@@ -111,15 +113,15 @@ class DriftedFrequencies(IndependentFrequencies):
         self.state = {name: getattr(self._drift, name) for name in ("informative", "ancestral", "parameters")}
         self.sums["times_informative"] = self._drift.times_informative
         self._by_chunk = np.zeros((data.n_chunks, n_chains, 4))
-        self._data, self._masks = data, ancestry.masks
-        self._joined = self.state["joined"] = np.full(data.n_loci, -1, np.int16)
+        self._data, self._masks = everything, ancestry.masks
+        self._joined = self.state["joined"] = np.full(everything.n_loci, -1, np.int16)
         self._markers: Chunk | None = None
 
     def informative_shares(self, chains: list[int], kept: int) -> F64:
-        """Each locus's probability of being informative, which joined loci do not have."""
-        return np.where(
-            self._drift.excluded, np.nan, self._drift.times_informative[chains].mean(axis=0) / kept
-        )
+        """Each locus's probability of being informative. Joined loci, and those left out, have none."""
+        shares = np.full(len(self._joined), np.nan)
+        shares[self._panel] = self._drift.times_informative[chains].mean(axis=0) / kept
+        return np.where(self._joined < 0, shares, np.nan)
 
     def restart(self, chains: list[int]) -> None:
         self._drift.parameters[chains], self._drift.informative[chains] = _FIRST_PARAMETERS, False
@@ -130,9 +132,12 @@ class DriftedFrequencies(IndependentFrequencies):
             self._joined[loci] = number
         self.restored()
 
-    def restored(self) -> None:
-        self._drift.excluded[:] = self._joined >= 0
+    def ignore_loci(self, loci: list[int]) -> None:
+        self._drift.excluded[:], self._markers = np.isin(self._panel, loci), None
         self._drift.informative[:, self._drift.excluded] = False
+
+    def restored(self) -> None:
+        self.ignore_loci(np.flatnonzero(self._joined >= 0).tolist())
         sets = [np.flatnonzero(self._joined == number).tolist() for number in range(self._joined.max() + 1)]
         self._markers = carrier_markers(self._data, sets) if sets else None
 

@@ -65,6 +65,9 @@ class FrequencyPrior(Part):
     def join_loci(self, sets: list[list[int]]) -> None:
         """Hear which sets of loci are strong signals."""
 
+    def ignore_loci(self, loci: list[int]) -> None:
+        """From now on take no ancestry from these loci, if the prior can leave any out."""
+
     def means(self, alleles: I64, kept: int) -> Array:
         """Posterior mean frequencies [chain, population, allele]."""
         raise NotImplementedError
@@ -82,6 +85,9 @@ class DiseaseModel(Part):
     def begin(self) -> float:
         """Start a sweep, and return the relative cost of `visit`, or 0 if no chunk is needed."""
         return 0.0
+
+    def consult(self) -> None:
+        """Fit the offset, and find loci to try."""
 
     def strong_sets(self) -> list[list[int]]:
         """Sets, with no locus in common, whose carriers the chains take to be at very high risk."""

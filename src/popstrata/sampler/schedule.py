@@ -50,10 +50,12 @@ class Schedule:
 
     @property
     def adapts(self) -> bool:
-        first = min(self._began + _FIRST_ADAPTATION, self._formed_at)
-        return self.sweep <= self.burn_in and (
-            self.sweep - self._began in _ADAPTING or self.sweep in (first, self._formed_at)
-        )
+        return self.sweep <= self.burn_in and (self.sweep - self._began in _ADAPTING or self.consults)
+
+    @property
+    def consults(self) -> bool:
+        """Whether the offset is fitted: at the start, and again when clusters and signals have formed."""
+        return self.sweep in (min(self._began + _FIRST_ADAPTATION, self._formed_at), self._formed_at)
 
     @property
     def may_disturb(self) -> bool:

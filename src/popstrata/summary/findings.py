@@ -1,7 +1,7 @@
 """Everything that the draws say so far, and whether it can be trusted."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from popstrata.sampler.draws import Draws
 from popstrata.settings import Settings
 from popstrata.summary import diagnostics
 from popstrata.summary.modes import Alignment, Mode, align
-from popstrata.summary.signals import Records, Signal, find_signals, records_of
+from popstrata.summary.signals import LEAST_PROBABILITY, Records, Signal, find_signals, records_of
 
 MOST_R_HAT, LEAST_EFFECTIVE_SIZE, MOST_PROBABILITY_ERROR = 1.05, 100, 0.05
 
@@ -27,8 +27,12 @@ class ModeFindings:
     records: Records | None  # None without labels
     signals: list[Signal]
     mixing: dict[str, Mixing]
-    probability_errors: list[float]
     problems: list[str]
+
+    @property
+    def listed(self) -> list[Signal]:
+        """Without those that fine mapping has made improbable."""
+        return [own for own in self.signals if own.probability >= LEAST_PROBABILITY or not own.credible_sets]
 
 
 @dataclass(frozen=True)
@@ -70,9 +74,7 @@ def _summarise_mode(
         shares = alignment.renumber("share", draws.traces["share"])
         traces |= {f"share_pop{k + 1}": shares[..., k] for k in range(settings.K)}
     if len(traces["log_likelihood"]) < diagnostics.FEWEST_DRAWS:
-        return ModeFindings(
-            mode, records, signals, {}, [math.nan] * len(signals), ["too few sweeps were kept to tell"]
-        )
+        return ModeFindings(mode, records, signals, {}, ["too few sweeps were kept to tell"])
     # Rounded, so that noise far below any meaning is not ranked.
     rounded = {name: np.round(trace[:, mode.chains], 3) for name, trace in traces.items()}
     mixing = {
@@ -80,8 +82,9 @@ def _summarise_mode(
         for name, trace in rounded.items()
     }
     errors = [_probability_error(records, signal) for signal in signals if records]
+    signals = [replace(signal, error=error) for signal, error in zip(signals, errors, strict=True)]
     return ModeFindings(
-        mode, records, signals, mixing, errors, _problems(mixing, errors, len(mode.chains) / settings.chains)
+        mode, records, signals, mixing, _problems(mixing, errors, len(mode.chains) / settings.chains)
     )
 
 

@@ -40,6 +40,7 @@ def risk_table(data: Genotypes, labels: I8, membership: F64, records: Records, s
     if records.effects.size:
         log_odds = _sampled_log_odds(codes, records, signal, examples)
         log_ratios = np.quantile(log_odds - log_odds[:, :1], _TAILS, axis=0).T
+        log_ratios = log_ratios[:, :1] + np.sqrt(signal.overstatement) * (log_ratios - log_ratios[:, :1])
     else:
         # The paper's method samples no risks: Woolf's interval, with a half added to every count.
         log_odds, variance = (

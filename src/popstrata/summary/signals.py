@@ -1,7 +1,10 @@
 """Turns the sampled sets of one mode into a list of signals, and each locus's inclusion probability."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,6 +42,12 @@ class Records:
         return self.shape[0] * self.shape[1]
 
 
+class CredibleSet(NamedTuple):
+    loci: I64  # most probable first
+    chances: F64  # given that there is a signal
+    purity: float  # the least correlation between two of them
+
+
 @dataclass(frozen=True)
 class Signal:
     scope: int
@@ -49,6 +58,17 @@ class Signal:
     set_probability: float
     scope_probability: float
     gain: float
+    error: float = math.nan  # of the probability, from Monte Carlo
+    # Fine mapping sets the rest.
+    credible_sets: Sequence[CredibleSet] = ()  # one for each locus
+    overstatement: float = 1.0  # of the information about its effects, by the chains
+    weight: float = 1.0  # of each record, now that the probability is better known
+    replaced: I64 | None = None  # records for which `spread` stands in
+    spread: Sequence[tuple[int, I64, F64]] = ()  # a scope, loci and their probabilities
+
+
+def by_evidence(signals: list[Signal]) -> list[Signal]:
+    return sorted(signals, key=lambda signal: (-signal.probability, -signal.gain))
 
 
 def records_of(draws: Draws, alignment: Alignment, mode: Mode) -> Records:
@@ -70,14 +90,22 @@ def records_of(draws: Draws, alignment: Alignment, mode: Mode) -> Records:
     )
 
 
-def inclusion(records: Records, n_populations: int, n_loci: int) -> F64:
-    """[population, locus]: the share of draws in which the locus is in one of the population's signals."""
-    result = np.empty((n_populations, n_loci))
+def inclusion(records: Records, signals: list[Signal], n_populations: int, n_loci: int) -> F64:
+    """[population, locus]: the probability that the locus is in one of the population's signals."""
+    result, weights = np.zeros((n_populations, n_loci)), np.ones(len(records.draw))
+    for signal in signals:
+        weights[signal.members] = signal.weight
+        if signal.replaced is not None:
+            weights[signal.replaced] = 0
+        for scope, loci, chances in signal.spread:
+            result[scope if scope < n_populations else slice(None), loci] += chances
     for k in range(n_populations):
         chosen = (records.loci >= 0) & np.isin(records.scope, (k, n_populations))[:, None]
-        pairs = np.unique((records.draw[:, None] * n_loci + records.loci)[chosen])
-        result[k] = np.bincount(pairs % n_loci, minlength=n_loci) / records.n_draws
-    return result
+        pairs, first = np.unique((records.draw[:, None] * n_loci + records.loci)[chosen], return_index=True)
+        result[k] += (
+            np.bincount(pairs % n_loci, weights[np.nonzero(chosen)[0][first]], n_loci) / records.n_draws
+        )
+    return result.clip(0, 1)
 
 
 class _Linkage:
@@ -119,7 +147,7 @@ def find_signals(data: Genotypes, records: Records, n_populations: int, by_popul
         for free in pools
         for signal in _claim(records, sets, set_of.ravel(), free, linkage, by_population)
     ]
-    return sorted(found, key=lambda signal: (-signal.probability, -signal.gain))
+    return by_evidence(found)
 
 
 def _claim(

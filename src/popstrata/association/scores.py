@@ -1,0 +1,178 @@
+"""Tests of single alleles: one effect common to all populations, one in each, and their difference.
+
+An individual's dose counts for each population in proportion to its membership, and all populations'
+effects are fitted together. So an effect in one does not show in another, and doubt about memberships widens
+the errors. Every test is a score test of one contrast of these K effects.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri_exp
+
+from popstrata.association import pvalues
+from popstrata.association.doses import rows_at_once
+from popstrata.association.null import NullModel
+from popstrata.association.refit import refit
+from popstrata_kernels.arrays import F32, F64, Array
+from popstrata_kernels.saddlepoint import fit_tails
+
+_NORMAL_UP_TO = 2.0  # standard deviations; past this the saddlepoint takes over
+_LEAST_INFORMATION, _LEAST_SHARE = 1e-3, 1e-4
+# A strong effect moves the other terms, so the model is fitted again, with a prior that ends separation.
+_STRONG_LOG_P, _STRONG_EFFECT, _WIDE_SD = np.log(1e-5), 0.3, 6.0
+
+
+class Tests(NamedTuple):
+    """Column 0 is the common effect, and column k is population k's. NaN where nothing can be tested."""
+
+    effects: Array  # [row, 1 + population]
+    errors: Array  # [row, 1 + population]
+    log_p: Array  # [row, 1 + population]
+    log_p_any: Array  # [row]
+    log_p_differ: Array  # [row]
+
+
+def _inner(left: F64, covariance: F64, right: F64) -> F64:
+    """Of contrasts [row, contrast, population]."""
+    result: F64 = np.sum((left @ covariance) * right, axis=2)
+    return result
+
+
+def _own_contrasts(covariance: F64) -> F64:
+    """Each population's effect, less what the other populations' could explain."""
+    diagonal = np.diagonal(covariance, axis1=1, axis2=2)
+    inverse = np.linalg.inv(covariance + np.eye(diagonal.shape[1]) * (1e-7 * diagonal + 1e-12)[:, None])
+    result: F64 = inverse / np.diagonal(inverse, axis1=1, axis2=2)[..., None]
+    return result
+
+
+def _differences(covariance: F64) -> F64:
+    """K - 1 contrasts, uncorrelated with each other and with the common one, or zero.
+
+    The least informed population comes first, so that its skewed score is corrected on its own.
+    """
+    count, n_populations, _ = covariance.shape
+    diagonal = np.diagonal(covariance, axis1=1, axis2=2)
+    order = np.argsort(diagonal, axis=1, kind="stable")[:, :-1]
+    contrasts = np.concatenate([np.ones((count, 1, n_populations)), np.eye(n_populations)[order]], axis=1)
+    least = _LEAST_SHARE * _inner(contrasts, covariance, contrasts) + _LEAST_INFORMATION
+    for i in range(n_populations):
+        own, rest = contrasts[:, i : i + 1], contrasts[:, i + 1 :]
+        variance = _inner(own, covariance, own)
+        own *= (variance > least[:, i : i + 1])[..., None]
+        rest -= (_inner(own, covariance, rest) / variance.clip(_LEAST_INFORMATION))[..., None] * own
+    return contrasts[:, 1:]
+
+
+def calibration(weights: F64) -> pvalues.Calibration | None:
+    """For the combination of the common test and the populations' tests, at a typical locus."""
+    present = weights[weights.sum(axis=1) > 1]
+    if len(present) < 2:
+        return None
+    covariance = present @ present.T
+    covariance += _LEAST_SHARE / 10 * np.diag(covariance.diagonal())
+    contrasts = np.vstack([np.ones(len(present)), _own_contrasts(covariance[None])[0]])
+    loadings = contrasts @ np.linalg.cholesky(covariance)
+    return pvalues.Calibration(loadings / np.linalg.norm(loadings, axis=1, keepdims=True))
+
+
+class Tester:
+    """Holds what all loci share under one null model. Threads may use it at once."""
+
+    def __init__(self, null: NullModel, weights: F64, calibrate: pvalues.Calibration | None) -> None:
+        self._null, self._weights, self._calibrate = null, weights.astype(np.float32), calibrate
+        self._means = null.means.clip(1e-6, 1 - 1e-6).astype(np.float32)
+        lanes = np.vstack([null.residuals, null.basis])
+        self._members = [slice(None) if own.mean() > 0.3 else np.flatnonzero(own) for own in weights > 0]
+        self._lanes = [
+            (lanes * own)[:, members].T.astype(np.float32)
+            for own, members in zip(weights, self._members, strict=True)
+        ]
+        alone = null.variances.copy()
+        for block in null.whiteners:
+            alone[block.members] = 0
+        self._pairs = np.nonzero(np.triu(weights @ weights.T))
+        self._pair_lanes = np.array(
+            [weights[k] * weights[j] * alone for k, j in zip(*self._pairs, strict=True)], np.float32
+        ).T
+
+    def scores(self, doses: F32) -> tuple[F64, F64]:
+        """The populations' scores [row, population] and their covariance, zero where nothing varies."""
+        products = np.stack(
+            [doses[:, members] @ lanes for members, lanes in zip(self._members, self._lanes, strict=True)],
+            axis=1,
+            dtype=np.float64,
+        )
+        covariance = np.zeros((len(doses), len(self._weights), len(self._weights)))
+        covariance[:, *self._pairs] = covariance[:, *self._pairs[::-1]] = np.square(doses) @ self._pair_lanes
+        for members, whitener in self._null.whiteners:
+            whitened = np.empty((len(doses), len(self._weights), len(members)), np.float32)
+            for k, own in enumerate(self._weights[:, members]):
+                inside = slice(None) if own.all() else np.flatnonzero(own)
+                whitened[:, k] = (doses[:, members[inside]] * own[inside]) @ whitener[inside]
+            covariance += whitened @ whitened.mT
+        least = 10 * _LEAST_SHARE * np.diagonal(covariance, axis1=1, axis2=2) + _LEAST_INFORMATION
+        covariance -= products[..., 1:] @ products[..., 1:].mT
+        varies = np.diagonal(covariance, axis1=1, axis2=2) > least
+        return products[..., 0] * varies, covariance * varies[:, None] * varies[..., None]
+
+    def test(self, doses: F32) -> Tests:
+        scores, covariance = self.scores(doses)
+        count, n_populations = scores.shape
+        contrasts = np.ones((count, 1, n_populations))
+        if n_populations > 1:
+            contrasts = np.concatenate(
+                [contrasts, _own_contrasts(covariance), _differences(covariance)], axis=1
+            )
+        diagonal = np.diagonal(covariance, axis1=1, axis2=2)
+        contrasts *= diagonal[:, None] > 0
+        variances = _inner(contrasts, covariance, contrasts)
+        least = _LEAST_INFORMATION + _LEAST_SHARE * np.max(contrasts**2 * diagonal[:, None], axis=2)
+        variances[variances < least] = np.nan
+        effects, errors, log_p = self._single_tests(
+            doses, contrasts, (contrasts @ scores[..., None])[..., 0], variances
+        )
+
+        squares = ndtri_exp(log_p[:, 1 + n_populations :] - np.log(2)) ** 2
+        freedom = np.sum(~np.isnan(squares), axis=1)
+        own = [0, 0] if n_populations == 1 else list(range(1 + n_populations))
+        effects, errors, log_p = effects[:, own], errors[:, own], log_p[:, own]
+        differ = np.nansum(squares, axis=1)
+        strong = np.flatnonzero(((log_p < _STRONG_LOG_P) & (np.abs(effects) > _STRONG_EFFECT)).any(axis=1))
+        step = max(1, rows_at_once(doses.shape[1]) // n_populations)
+        for rows in (strong[i : i + step] for i in range(0, len(strong), step)):
+            effects[rows], errors[rows], differ[rows] = self._refit(doses[rows])
+        effects[np.isnan(log_p)] = errors[np.isnan(log_p)] = np.nan
+        log_p_any = log_p[:, 0]
+        if self._calibrate:
+            log_p_any = self._calibrate(pvalues.cauchy(log_p.T, np.zeros(1, int))[0])
+        return Tests(effects, errors, log_p, log_p_any, pvalues.chi_square(differ, freedom))
+
+    def _single_tests(self, doses: F32, contrasts: F64, scores: F64, variances: F64) -> tuple[F64, F64, F64]:
+        """The effect, error and log p of each [row, contrast]."""
+        z, effects, informations = scores / np.sqrt(variances), scores / variances, variances.copy()
+        log_p, step = pvalues.normal(z), rows_at_once(doses.shape[1]) // 2
+        rows, tests = np.nonzero(np.abs(z) > _NORMAL_UP_TO)
+        for start in range(0, len(rows), step):
+            own = rows[start : start + step], tests[start : start + step]
+            columns = self._null.project((contrasts[own].astype(np.float32) @ self._weights) * doses[own[0]])
+            columns /= self._null.variances.astype(np.float32)
+            roots, walds, effects[own], informations[own] = fit_tails(
+                columns, self._means, scores[own], variances[own]
+            )
+            log_p[own] = pvalues.saddlepoint(roots, walds)
+        return effects, 1 / np.sqrt(informations), log_p
+
+    def _refit(self, doses: F32) -> tuple[F64, F64, F64]:
+        """Effects, errors, and the likelihood ratio statistic for their differing."""
+        common = apart = refit(self._null, doses[:, None], 0, _WIDE_SD)
+        if len(self._weights) > 1:
+            apart = refit(self._null, doses[:, None] * self._weights, 0, _WIDE_SD)
+        ratio = 2 * (apart.gain - common.gain)
+        ratio += (np.sum(apart.effects**2, axis=1) - common.effects[:, 0] ** 2) / _WIDE_SD**2
+        return (
+            np.hstack([common.effects, apart.effects]),
+            np.hstack([common.errors, apart.errors]),
+            ratio.clip(0),
+        )

@@ -1,0 +1,90 @@
+"""Structure that K clusters may miss: real principal components, and the relationships within families."""
+
+import math
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+import numpy as np
+
+from popstrata.association.doses import batches, doses_of
+from popstrata.association.null import Block
+from popstrata.chunks import Genotypes
+from popstrata.relatedness import SINGLETON_SOFTENING, principal_components, relationship_product
+from popstrata_kernels.arrays import F64, I64
+
+Opener = Callable[[I64], AbstractContextManager[Genotypes]]
+"""Gives the genotypes of some loci."""
+
+_COMPONENTS, _MOST_COMPONENTS, _PROBES = 16, 48, 16
+_LEAST_DEVIATIONS, _LEAST_EXCESS = 6.0, 0.1
+LARGEST_BLOCK, _MOST_ENTRIES, _SMALLEST_BLOCK = 2500, 25_000_000, 96
+MOST_RELATIONSHIP_LOCI = 20_000
+
+
+def largest_block(n_individuals: int) -> int:
+    """All blocks together have a bounded size, so time and memory stay linear in a large sample."""
+    return int(np.clip(_MOST_ENTRIES // n_individuals, _SMALLEST_BLOCK, LARGEST_BLOCK))
+
+
+def _count_real(first: Genotypes, second: Genotypes, count: int) -> int:
+    """How many components of one half of the genome have excess variance in the other.
+
+    Noise fails this test, and so do an inversion and the loci of a causal set.
+    """
+    rng, freedom = np.random.default_rng(0), second.n_alleles - second.n_loci
+    if freedom <= 0:
+        return 0
+    vectors = principal_components(first, count, rng)[1]
+    probes = rng.standard_normal((first.n_individuals, _PROBES))
+    both = np.hstack([vectors, probes / np.linalg.norm(probes, axis=0)])
+    variances = np.sum(both * relationship_product(second, both), axis=0)
+    least = 1 + max(_LEAST_DEVIATIONS * math.sqrt(2 / freedom), _LEAST_EXCESS)
+    return int(np.sum(variances[:-_PROBES] > least * np.median(variances[-_PROBES:])))
+
+
+def real_components(opened: Opener, panel: I64, n_individuals: int) -> F64:
+    """[component, individual], each with a variance in proportion to its eigenvalue."""
+    if len(panel) < 2:
+        return np.zeros((0, n_individuals))
+    with opened(panel[: len(panel) // 2]) as first, opened(panel[len(panel) // 2 :]) as second:
+        count = _count_real(first, second, _COMPONENTS)
+        # A sample that fits in one block has the rest in that block's matrix.
+        if count > _COMPONENTS - 4 and n_individuals > LARGEST_BLOCK:
+            count = _count_real(first, second, _MOST_COMPONENTS)
+    if not count:
+        return np.zeros((0, n_individuals))
+    with opened(panel) as whole:
+        values, vectors = principal_components(whole, 8 * (count // 8 + 1), np.random.default_rng(0))
+    values = values[:count].clip(0)
+    result: F64 = (vectors[:, :count] * np.sqrt(n_individuals * values / values.sum())).T
+    return result
+
+
+def gather_families(families: list[I64]) -> list[I64]:
+    """Put small families together, because a few middling matrices are quicker than many tiny ones."""
+    groups: list[list[int]] = []
+    for family in sorted(families, key=len):
+        if not groups or len(groups[-1]) + len(family) > _SMALLEST_BLOCK:
+            groups.append([])
+        groups[-1] += family.tolist()
+    return [np.sort(group) for group in groups]
+
+
+def relationship_blocks(data: Genotypes, individuals: I64, groups: list[I64], without: F64) -> list[Block]:
+    """Each group's genomic relationships, with the components `without` taken out, and a mean diagonal of 1.
+
+    Groups hold places in `individuals`.
+    """
+    blocks = [Block(group, np.zeros((len(group), len(group)), np.float32)) for group in groups]
+    axes, everyone = np.linalg.qr(without.T)[0].astype(np.float32), np.ones((1, len(individuals)))
+    for start, stop in batches(0, data.n_loci, len(individuals)):
+        doses = doses_of(data.planes(start, stop), individuals, everyone)
+        spread = doses.frequencies * (1 - doses.frequencies) + SINGLETON_SOFTENING / (2 * len(individuals))
+        values = (doses.values - (doses.values @ axes) @ axes.T) / np.sqrt(spread, dtype=np.float32)
+        for members, matrix in blocks:
+            own = values[:, members]
+            matrix += own.T @ own
+    scale = np.concatenate([block.matrix.diagonal() for block in blocks]).mean()
+    for _, matrix in blocks:
+        matrix /= max(scale, 1e-9)
+    return blocks

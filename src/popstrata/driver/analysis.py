@@ -1,0 +1,64 @@
+"""What follows the sampling of a labelled run: credible sets, and the tests of every locus."""
+
+from dataclasses import dataclass, replace
+
+from popstrata.association.cohort import Cohort
+from popstrata.association.doses import row_starts
+from popstrata.association.loci import Alleles, Background, fit_background, scan_loci
+from popstrata.driver.interrupts import Interrupts
+from popstrata.driver.progress import Progress
+from popstrata.driver.study import Study
+from popstrata.sampler import label_free
+from popstrata.sampler.bayes_disease import BayesDisease
+from popstrata.sampler.chains import Chains
+from popstrata.summary.findings import Findings
+from popstrata.summary.fine_mapping import FineMapper
+from popstrata_kernels.arrays import F64
+
+_LIKELY = 0.5
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """Of the best mode."""
+
+    cohort: Cohort
+    memberships: F64  # [population, individual] without the labels
+    background: Background
+    alleles: Alleles
+
+
+def analyse(
+    study: Study, chains: Chains, findings: Findings, interrupts: Interrupts
+) -> tuple[Findings, Analysis | None]:
+    """The findings come back with their signals refined."""
+    data, cohort, disease = study.data, study.cohort, chains.disease
+    if cohort is None:
+        study.release()
+        return findings, None
+    with interrupts.at_once("after the last sweep"):
+        likely = [
+            signal for found in findings.modes for signal in found.signals if signal.probability >= _LIKELY
+        ]
+        by_chain = label_free.run_on(chains, [locus for signal in likely for locus in signal.loci])
+        study.release()
+        memberships = [
+            label_free.pooled(by_chain[found.mode.chains], found.mode.membership) for found in findings.modes
+        ]
+        modes = list(findings.modes)
+        if isinstance(disease, BayesDisease) and disease.prior is not None:
+            for rank, (found, own) in enumerate(zip(findings.modes, memberships, strict=True)):
+                assert found.records
+                mapper = FineMapper(
+                    data, cohort, cohort.weights(own), found.records, disease.prior, disease.n_slots
+                )
+                modes[rank] = replace(found, signals=mapper.refine(found.signals))
+        weights, progress = cohort.weights(memberships[0]), Progress("loci tested")
+        background, row_start = (
+            fit_background(data, cohort, weights),
+            row_starts(study.store.allele_start),
+        )
+        alleles = scan_loci(
+            data, cohort, weights, background, row_start, lambda done: progress.show(done, data.n_loci)
+        )
+    return replace(findings, modes=modes), Analysis(cohort, memberships[0], background, alleles)

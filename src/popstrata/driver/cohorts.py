@@ -1,0 +1,81 @@
+"""Gathers what a run's tests and signals are adjusted for."""
+
+import logging
+
+import numpy as np
+
+from popstrata.association import structure
+from popstrata.association.cohort import Cohort, Genome
+from popstrata.association.null import Structure
+from popstrata.driver.streams import Streams
+from popstrata.formats.source import counted
+from popstrata.genotypes import CASE, UNLABELLED
+from popstrata.settings import Settings
+from popstrata.store import Store
+from popstrata.survey import Kind, Survey, families
+from popstrata_kernels.arrays import F64, I8, I64
+
+log = logging.getLogger("popstrata")
+
+
+def find_groups(streams: Streams, survey: Survey, labels: I8, settings: Settings) -> tuple[F64, list[I64]]:
+    """The real components, and the groups whose relationships are needed, over the labelled individuals."""
+    labelled = labels != UNLABELLED
+    count, place = int(labelled.sum()), np.cumsum(labelled) - 1
+    if settings.correction == "none" or not count:
+        return np.zeros((0, count)), []
+    components = structure.real_components(streams.opened, survey.panel, len(labels))[:, labelled]
+    related = [
+        place[family[labelled[family]]]
+        for family in families(survey, len(labels), structure.largest_block(count))
+    ]
+    related = [family for family in related if len(family) > 1]
+    # K clusters account for K - 1 components. Where it is affordable, everything else goes into one block.
+    if count <= structure.LARGEST_BLOCK and (related or len(components) >= settings.K):
+        return components, [np.arange(count)]
+    return components, structure.gather_families(related)
+
+
+def make_cohort(
+    store: Store,
+    streams: Streams,
+    survey: Survey,
+    labels: I8,
+    covariates: F64,
+    settings: Settings,
+    components: F64,
+    groups: list[I64],
+) -> Cohort:
+    individuals, blocks = np.flatnonzero(labels != UNLABELLED), []
+    if groups:
+        # Thinned loci alone would leave the others less well corrected.
+        count = min(store.n_loci, structure.MOST_RELATIONSHIP_LOCI)
+        with streams.opened(np.arange(count) * store.n_loci // count, keep=False) as data:
+            whole = len(groups[0]) == len(individuals)
+            blocks = structure.relationship_blocks(
+                data, individuals, groups, components[: 0 if whole else None]
+            )
+    one_x = survey.one_x[individuals]
+    sex = one_x[None][: int(settings.correction != "none" and one_x.any() and not one_x.all())]
+    sex_linked = np.repeat(
+        np.isin(survey.chromosome_kinds, (Kind.X, Kind.Y)), np.diff(store.chromosome_start)
+    )
+    cohort = Cohort(
+        individuals,
+        (labels[individuals] == CASE).astype(np.float64),
+        covariates[individuals].T,
+        sex.astype(np.float64),
+        Structure(components, blocks),
+        Genome(store.chromosome_start, store.positions(), sex_linked),
+    )
+    parts = {
+        counted(len(cohort.covariates), "covariate column"): len(cohort.covariates),
+        counted(len(components), "principal component"): len(components),
+        f"relationships among {sum(map(len, groups)):,} individuals": len(groups),
+        "sex, as the X genotypes show it": len(sex),
+    }
+    if cohort.adjusts:
+        log.info(
+            f"Adjusting for the populations and for {'; '.join(text for text, used in parts.items() if used)}"
+        )
+    return cohort

@@ -1,0 +1,126 @@
+"""Opens all that a run computes on: its genotypes, its ancestry loci and its cohort."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from popstrata.association.cohort import Cohort
+from popstrata.chunks import Genotypes, Panel
+from popstrata.driver import budget, covariate_file, inputs, quality, survey_file
+from popstrata.driver.cohorts import find_groups, make_cohort
+from popstrata.driver.interrupts import Interrupts
+from popstrata.driver.manifest import Manifest
+from popstrata.driver.stream import ChunkStream, Layout
+from popstrata.driver.streams import Streams
+from popstrata.genotypes import UNLABELLED, Samples
+from popstrata.sampler.advice import Adviser
+from popstrata.sampler.candidates import LARGEST_SCANNED_SET
+from popstrata.sampler.sets import SetSpace
+from popstrata.settings import Resources, Settings
+from popstrata.store import Store
+from popstrata.survey import Reason, Survey, survey
+from popstrata_kernels.arrays import Bool
+
+_SHARE_THAT_IS_LINKAGE = 0.01
+
+
+@dataclass(frozen=True)
+class Study:
+    store: Store
+    samples: Samples  # with the labels that are used
+    lacks_covariates: Bool
+    survey: Survey
+    space: SetSpace
+    cohort: Cohort | None  # None without labels
+    _streams: tuple[ChunkStream, ChunkStream]  # of all loci and of the panel, which may be the same
+
+    @property
+    def data(self) -> Genotypes:
+        return self._streams[0]
+
+    @property
+    def panel(self) -> Panel:
+        return Panel(self._streams[1], self.survey.panel)
+
+    @property
+    def adviser(self) -> Adviser | None:
+        """Independent loci and unrelated individuals need none."""
+        linked = bool(np.mean(self.survey.reasons == Reason.LINKED) > _SHARE_THAT_IS_LINKAGE)
+        return (
+            Adviser(self.data, self.cohort, linked)
+            if self.cohort and (linked or self.cohort.adjusts)
+            else None
+        )
+
+    @property
+    def resources(self) -> str:
+        swept = self._streams[1]
+        return f"threads {swept.n_threads}, {swept.n_resident} of {swept.n_chunks} chunks in memory"
+
+    def release(self) -> None:
+        for stream in self._streams:
+            stream.release()
+
+
+def _horizon(space: SetSpace, settings: Settings) -> Callable[[int], int]:
+    searched = space.max_size if settings.method == "paper" else min(space.max_size, LARGEST_SCANNED_SET)
+    return lambda stop: space.horizon(stop, searched)
+
+
+def plan(
+    store: Store, manifest: Manifest, resources: Resources, model_bytes: int = 0
+) -> tuple[SetSpace, budget.Budget]:
+    """Refuses a run that would never finish or cannot fit."""
+    settings, labelled = manifest.settings, any(label != UNLABELLED for label in manifest.labels)
+    space = SetSpace(store.chromosome_start, settings.window, settings.max_set_size * labelled)
+    inputs.check_search(store, space, settings)
+    layout = Layout(store, len(store.samples), _horizon(space, settings))
+    return space, budget.plan(store, layout, settings, resources, labelled, model_bytes)
+
+
+def _surveyed(store: Store, streams: Streams, manifest: Manifest, folder: Path) -> Survey:
+    found, settings = survey_file.load(folder, manifest.run_id), manifest.settings
+    if found is None:
+        with streams.opened(keep=False) as data:
+            thin = settings.ancestry_loci == "thinned"
+            found = survey(data, store.chromosomes.tolist(), thin=thin, autosomes=settings.autosomes)
+        survey_file.save(folder, manifest.run_id, found)
+    quality.describe(found)
+    return found
+
+
+@contextlib.contextmanager
+def open_study(
+    store: Store, manifest: Manifest, resources: Resources, folder: Path, interrupts: Interrupts
+) -> Iterator[Study]:
+    settings, labels = manifest.settings, np.array(manifest.labels, np.int8)
+    covariates, cohort = covariate_file.load(folder, manifest), None
+    space, allowed = plan(store, manifest, resources)
+    with interrupts.at_once("before sampling"):
+        found = _surveyed(store, Streams(store, allowed), manifest, folder)
+        if (labels != UNLABELLED).any():
+            components, groups = find_groups(Streams(store, allowed), found, labels, settings)
+            # A block, its whiteners under two models, and room to work. The design has about as many copies.
+            columns = settings.K + len(components) + covariates.shape[1] + settings.max_signals
+            allowed = plan(
+                store,
+                manifest,
+                resources,
+                20 * sum(len(group) ** 2 for group in groups) + 64 * columns * len(labels),
+            )[1]
+            cohort = make_cohort(
+                store, Streams(store, allowed), found, labels, covariates, settings, components, groups
+            )
+    streams, thinned = Streams(store, allowed), len(found.panel) < store.n_loci
+    with contextlib.ExitStack() as stack:
+        panel = stack.enter_context(streams.opened(found.panel)) if thinned else None
+        data = stack.enter_context(
+            streams.opened(None, _horizon(space, settings), keep=bool(cohort) or not thinned)
+        )
+        samples = replace(store.samples, labels=labels, groups=manifest.groups)
+        yield Study(
+            store, samples, np.isnan(covariates).any(axis=1), found, space, cohort, (data, panel or data)
+        )
