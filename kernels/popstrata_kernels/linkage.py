@@ -73,6 +73,10 @@ def _reaches(left: Doses, i: int, right: Doses, j: int, part: int, n_words: int,
 
 @inlined
 def _may_reach(left: Doses, i: int, right: Doses, j: int, r2: float) -> bool:
+    first, second = left.moments[index(i), 1, 1], right.moments[index(j), 1, 1]
+    # Between alleles, r² is at most the ratio of their variances.
+    if min(first, second) < _FILLED_SLACK * r2 * max(first, second):
+        return False
     return _reaches(left, i, right, j, wide(0), wide(HEAD_WORDS), _HEAD_SLACK * r2) and _reaches(
         left, i, right, j, wide(1), left.bits.shape[2], _FILLED_SLACK * r2
     )
