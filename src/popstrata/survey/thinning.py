@@ -46,7 +46,7 @@ def _landmarks(counts: LocusCounts, loci: I64) -> I64:
     shortage = counts.diversity(loci) - counts.middle[loci] / np.maximum(counts.whole[loci], 1)
     bounds = [*evenly(len(loci), _LANDMARKS // 2).tolist(), len(loci)]
     places = [(first, first + 1 + shortage[first + 1 : end].argmax()) for first, end in pairwise(bounds)]
-    return loci[np.ravel(places)]
+    return loci[np.array(places, np.int64).ravel()]
 
 
 def linked(data: Genotypes, counts: LocusCounts, loci: I64) -> Bool:
