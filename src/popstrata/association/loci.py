@@ -11,7 +11,7 @@ from popstrata.association.cohort import Cohort
 from popstrata.association.doses import batches, doses_of
 from popstrata.association.leads import next_terms
 from popstrata.association.null import RELATIVES, Fitted
-from popstrata.association.scores import Tester, Tests, calibration
+from popstrata.association.scores import LocusTester, Tests, calibration
 from popstrata.chunks import Genotypes
 from popstrata_kernels.arrays import F32, F64, I64
 
@@ -82,7 +82,7 @@ def scan_loci(
     result = Alleles(row_start, tests, np.empty(shape, np.float32), np.empty(shape[0], np.float32))
     calibrate, done = calibration(weights), 0
 
-    def test(tester: Tester, ranges: list[tuple[int, int]], first: int, last: int) -> None:
+    def test(tester: LocusTester, ranges: list[tuple[int, int]], first: int, last: int) -> None:
         for start, stop in ranges[first:last]:
             doses = doses_of(data.planes(start, stop), cohort.individuals, weights)
             rows = slice(row_start[start], row_start[stop])
@@ -99,7 +99,7 @@ def scan_loci(
             fitted = fitted._replace(spreads=background.regions[region].spreads)
         if sex or region >= 0:
             fitted = cohort.null(weights, (), fitted, sex=sex, estimate=False)
-        tester, step = Tester(fitted.model, weights, calibrate), _BATCHES_A_THREAD * data.n_threads
+        tester, step = LocusTester(fitted.model, weights, calibrate), _BATCHES_A_THREAD * data.n_threads
         for some in (ranges[i : i + step] for i in range(0, len(ranges), step)):
             data.split(len(some), partial(test, tester, some), seconds_each=2e-3)
             done += sum(stop - start for start, stop in some)

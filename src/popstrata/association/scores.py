@@ -77,7 +77,7 @@ def calibration(weights: F64) -> pvalues.Calibration | None:
     return pvalues.Calibration(loadings / np.linalg.norm(loadings, axis=1, keepdims=True))
 
 
-class Tester:
+class LocusTester:
     """Holds what all loci share under one null model. Threads may use it at once."""
 
     def __init__(self, null: NullModel, weights: F64, calibrate: pvalues.Calibration | None) -> None:
