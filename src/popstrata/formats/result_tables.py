@@ -1,11 +1,11 @@
 """Tab-separated result tables."""
 
-import csv
 import io
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -33,32 +33,61 @@ TEXT_COLUMNS = frozenset(
         "other_allele",
         "genotype",
         "pattern",
+        "sample1",
+        "sample2",
+        "relation",
+        "left_out",
+        "chromosome1",
+        "chromosome2",
+        "credible_set",
+        "lead",
+        "covariate",
     ]
 )
 # A spreadsheet would run such text as a formula, so it is written after an apostrophe.
 _FORMULA = re.compile(r"'*(?![-+][\d.]*$)[-+=@\t\r]")
-_FORMULA_STARTS = frozenset("'-+=@\t\r")
+_NEEDS_QUOTES = re.compile(r'["\t\r\n]')
+_NEEDS_CARE = re.compile(r"""["\t\r\n]|\0[-+=@'\0]""")  # in cells that lie between NULs
+_ROWS_AT_ONCE = 2048
 
 
-def _cells(column: Array | Sequence[str]) -> Sequence[Any]:
-    if isinstance(column, np.ndarray) and column.dtype.kind == "f":
-        return [f"{value:.6g}" if value == value else "NA" for value in column.tolist()]
-    if isinstance(column, np.ndarray) and column.dtype.kind in "iu":
-        return list(column.tolist())
-    return [
-        f"'{text}" if text[:1] in _FORMULA_STARTS and _FORMULA.match(text) else text or "NA"
-        for text in column
-    ]
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
-def write_table(path: Path, blocks: Iterable[Columns]) -> None:
+def _is_float(column: Array | Sequence[str]) -> bool:
+    return isinstance(column, np.ndarray) and column.dtype.kind == "f"
+
+
+def _pieces(columns: list[Array | Sequence[str]], missing: str) -> Iterator[Iterable[str]]:
+    """Each row's text in each column, or in each run of float columns, which are formatted in one call."""
+    for floats, run in groupby(columns, _is_float):
+        if floats:
+            values = np.column_stack(list(run))
+            template = ("\t".join(["%.6g"] * values.shape[1]) + "\n") * len(values)
+            yield (template % tuple(values.ravel().tolist())).replace("nan", missing).splitlines()
+            continue
+        for column in run:
+            cells = column.tolist() if isinstance(column, np.ndarray) else column
+            if isinstance(column, np.ndarray) and column.dtype.kind in "iu":
+                yield map(str, cells)
+            elif _NEEDS_CARE.search("\0".join(["", *cells, ""])):
+                yield [_quoted(f"'{cell}" if _FORMULA.match(cell) else cell or missing) for cell in cells]
+            else:
+                yield cells
+
+
+def write_table(path: Path, blocks: Iterable[Columns], missing: str = "NA") -> None:
     """Write one or more blocks of rows, which all have the same columns."""
     with written_whole(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, delimiter="\t", lineterminator="\n")
         for number, block in enumerate(blocks):
             if not number:
-                writer.writerow(block)
-            writer.writerows(zip(*map(_cells, block.values()), strict=True))
+                file.write("\t".join(map(_quoted, block)) + "\n")
+            for start in range(0, max(map(len, block.values()), default=0), _ROWS_AT_ONCE):
+                pieces = _pieces(
+                    [column[start : start + _ROWS_AT_ONCE] for column in block.values()], missing
+                )
+                file.write("\n".join(map("\t".join, zip(*pieces, strict=True))) + "\n")
 
 
 def parse_table(content: bytes) -> "pd.DataFrame":
