@@ -3,6 +3,7 @@
 import logging
 import unicodedata
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -22,10 +23,13 @@ _NO_GROUP = {"", ".", "?", "NA", "N/A", "#N/A", "NaN", "nan", "-9"}
 
 
 @dataclass(frozen=True)
-class _Column:
+class Column:
     name: str  # for messages
     cells: dict[int, str]  # by line
     lines: list[list[int]]  # each sample's
+
+    def place(self, sample: int) -> str:
+        return f"line {self.lines[sample][0]}"
 
     def by_sample(self, samples: Samples, values: dict[int, Value], unknown: Value) -> list[Value]:
         """Each sample's value, given each line's."""
@@ -73,9 +77,12 @@ def read_groups(path: Path, column: str | None, samples: Samples) -> list[str]:
     return groups
 
 
-def _read_column(path: Path, column: str | None, samples: Samples, option: str) -> _Column:
+def _read_column(path: Path, column: str | None, samples: Samples, option: str) -> Column:
     table = read_table(path, samples, column)
-    j = _choose_column(path, table, column, option)
+    return next(matched_columns(path, table, [choose_column(path, table, column, option)], samples))
+
+
+def matched_columns(path: Path, table: Table, chosen: list[int], samples: Samples) -> Iterator[Column]:
     lines = _match(path, table, samples)
     absent = [name for name, found in zip(samples.ids, lines, strict=True) if not found]
     if len(absent) == len(samples):
@@ -85,17 +92,14 @@ def _read_column(path: Path, column: str | None, samples: Samples, option: str) 
         )
     if absent:
         log.warning("%s has no row for %s: %s", path, counted(len(absent), "individual"), some(absent))
-    name = repr(table.header[j]) if table.header and table.header[j] else j + 1
-    return _Column(f"Column {name} of {path}", {line: cells[j] for line, cells in table.rows}, lines)
+    for j in chosen:
+        name = repr(table.name(j)) if table.name(j) else j + 1
+        yield Column(f"Column {name} of {path}", {line: cells[j] for line, cells in table.rows}, lines)
 
 
-def _choose_column(path: Path, table: Table, wanted: str | None, option: str) -> int:
-    header = table.header
-    others = [j for j in range(table.width) if j not in (table.id_column, table.family_column)]
-    # Beside named columns, one with no name holds row numbers or notes.
-    named = [j for j in others if header and header[j]]
-    candidates = named or [j for j in others if any(cells[j] for _, cells in table.rows)]
-    choices = some([header[j] if header and named else str(j + 1) for j in candidates], 20)
+def choose_column(path: Path, table: Table, wanted: str | None, option: str) -> int:
+    candidates = table.value_columns()
+    choices = some([table.name(j) or str(j + 1) for j in candidates], 20)
     if wanted is None:
         if len(candidates) > 1:
             raise InputError(f"{path} has several columns ({choices}). Choose one with {option}.")
@@ -104,17 +108,14 @@ def _choose_column(path: Path, table: Table, wanted: str | None, option: str) ->
         if not candidates:
             raise InputError(f"{path} has only families and IDs. Add a column, or choose one with {option}.")
         return candidates[0]
-    for fold in (str, str.casefold):
-        found = [j for j, name in enumerate(header or []) if fold(name) == fold(wanted.strip())]
-        if len(found) > 1:
-            raise InputError(
-                f"{path} has {len(found)} columns named {wanted!r}. Give {option} a column's number."
-            )
-        if found:
-            return found[0]
-    if wanted.isdecimal() and 1 <= int(wanted) <= table.width:
-        return int(wanted) - 1
-    lacks = f"no column {wanted!r}" if header else f"no header row that names {wanted!r}"
+    found = table.columns_called(wanted)
+    if len(found) > 1:
+        raise InputError(
+            f"{path} has {len(found)} columns named {wanted!r}. Give {option} a column's number."
+        )
+    if found:
+        return found[0]
+    lacks = f"no column {wanted!r}" if table.header else f"no header row that names {wanted!r}"
     raise InputError(f"{path} has {lacks}. Give {option} one of: {choices}.")
 
 

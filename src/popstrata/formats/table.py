@@ -15,8 +15,8 @@ from popstrata.formats.text import read_lines
 from popstrata.genotypes import Samples
 
 _SEPARATORS = "\t;,| "
-_ID_NAME = re.compile(r"iid|id|(sample|individual|indiv|ind|subject)s?[ _.]?(id|name)?", re.IGNORECASE)
-_FAMILY_NAME = re.compile(r"fid|(fam|family)[ _.]?(id)?", re.IGNORECASE)
+ID_NAME = re.compile(r"iid|id|(sample|individual|indiv|ind|subject)s?[ _.]?(id|name)?", re.IGNORECASE)
+FAMILY_NAME = re.compile(r"fid|(fam|family)[ _.]?(id)?", re.IGNORECASE)
 
 
 class Row(NamedTuple):
@@ -33,6 +33,24 @@ class Table:
     width: int
     id_column: int
     family_column: int | None
+
+    def name(self, j: int) -> str:
+        return self.header[j] if self.header else ""
+
+    def value_columns(self) -> list[int]:
+        others = [j for j in range(self.width) if j not in (self.id_column, self.family_column)]
+        # Beside named columns, one with no name holds row numbers or notes.
+        return [j for j in others if self.name(j)] or [
+            j for j in others if any(r.cells[j] for r in self.rows)
+        ]
+
+    def columns_called(self, wanted: str) -> list[int]:
+        """The columns with this name, or else with it in another letter case, or else with this number."""
+        wanted = wanted.strip()
+        for fold in (str, str.casefold):
+            if found := [j for j, name in enumerate(self.header or []) if fold(name) == fold(wanted)]:
+                return found
+        return [int(wanted) - 1] if wanted.isdecimal() and 1 <= int(wanted) <= self.width else []
 
 
 def read_table(path: Path, samples: Samples, wanted: str | None) -> Table:
@@ -61,7 +79,7 @@ def read_table(path: Path, samples: Samples, wanted: str | None) -> Table:
     for row in rows:
         row.cells.extend([""] * (width - len(row.cells)))
     id_column = _id_column(path, header, ours, width, samples)
-    families = [j for j, name in enumerate(header or []) if _FAMILY_NAME.fullmatch(name) and j != id_column]
+    families = [j for j, name in enumerate(header or []) if FAMILY_NAME.fullmatch(name) and j != id_column]
     if header is None and id_column == 1 and width > 2:
         families = [0]  # PLINK's FID IID VALUE
     return Table(header, rows, width, id_column, families[0] if families else None)
@@ -118,7 +136,7 @@ def _header_row(rows: list[Row], first: int, wanted: str | None) -> int | None:
     def evidence(i: int) -> tuple[bool, ...]:
         cells = [cell.lstrip("# ") for cell in rows[i].cells]
         fits = abs(len(cells) - len(known)) <= 1 or not cells[-1]
-        has_id = any(map(_ID_NAME.fullmatch, cells))
+        has_id = any(map(ID_NAME.fullmatch, cells))
         has_name = bool(wanted and not wanted.isdecimal() and wanted.casefold() in map(str.casefold, cells))
         is_data = any((j, cell) in values or as_number(cell) is not None for j, cell in enumerate(cells))
         full = sum(map(bool, cells)) >= max(2, sum(map(bool, known)) - 1)
@@ -142,7 +160,7 @@ def _id_column(path: Path, header: list[str] | None, rows: list[Row], width: int
     def evidence(j: int) -> tuple[bool, bool, int, int, bool]:
         name, found = header[j] if header else "", len(ids.intersection(columns[j]))
         pairs = len(full_names.intersection(zip(columns[j - 1], columns[j], strict=True))) if j else 0
-        titled = found > 0 and bool(_ID_NAME.fullmatch(name))
+        titled = found > 0 and bool(ID_NAME.fullmatch(name))
         return titled and name.upper() == "IID", titled, found, pairs, header is None and j <= 1
 
     scores = [evidence(j) for j in range(width)]
