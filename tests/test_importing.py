@@ -73,7 +73,7 @@ def test_input_files(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.ped", "1 1 0 0 1 1 A A", "plink --file"),
+        ("a.tped", "1 a 0 1 A A", "plink --tfile"),
         ("a.pgen", "x", "plink2 --pfile"),
         ("a.bgen", "x", "plink2 --bgen"),
         ("a.xlsx", "x", "workbook"),
@@ -98,7 +98,7 @@ def test_misplaced_options_and_outputs_are_refused(tmp_path):
     with pytest.raises(InputError, match="--ploidy applies only"):
         Imported([path], tmp_path, ploidy=1)
     with pytest.raises(InputError, match="Choose one of"):
-        Imported([path], tmp_path, format="ped")
+        Imported([path], tmp_path, format="pgen")
     with pytest.raises(InputError, match="one of the inputs"):
         write_store([path], path, ReadOptions(), block_bytes=1)
     with pytest.raises(InputError, match="Cannot write"):

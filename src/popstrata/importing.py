@@ -13,7 +13,7 @@ import numpy as np
 
 from popstrata import store
 from popstrata.errors import InputError
-from popstrata.formats import ReadOptions, arrays, bed, structure, vcf
+from popstrata.formats import ReadOptions, arrays, bed, ped, plink, structure, vcf
 from popstrata.formats.detect import HDF5_SIGNATURE, detect_format
 from popstrata.formats.labels import describe_labels
 from popstrata.formats.source import Source, counted, some
@@ -97,9 +97,10 @@ def _paths(inputs: Any) -> list[Path]:
 
 
 def _files(path: Path) -> list[Path]:
-    if path.is_file() and path.suffix.lower() not in bed.SUFFIXES:
-        return [path]
-    return bed.file_set(path) if detect_format(path) == "bed" else [path]
+    if not path.is_file():
+        detect_format(path)  # says what is wrong with a path that is no prefix either
+    kind = plink.set_kind(path)
+    return plink.file_set(path, kind) if kind else [path]
 
 
 def _open(inputs: Any, options: ReadOptions, scratch: Path) -> Source:
@@ -115,6 +116,7 @@ def _open(inputs: Any, options: ReadOptions, scratch: Path) -> Source:
         return arrays.open_array(inputs)
     readers: dict[str, Callable[[Path], Source]] = {
         "bed": bed.open_bed,
+        "ped": lambda path: ped.open_ped(path, scratch),
         "vcf": vcf.open_vcf,
         "npy": arrays.open_npy,
         "structure": lambda path: structure.open_structure(path, options, scratch),

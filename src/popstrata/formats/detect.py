@@ -3,15 +3,14 @@
 from pathlib import Path
 
 from popstrata.errors import InputError
-from popstrata.formats import bed
+from popstrata.formats import plink
 from popstrata.formats.text import first_bytes
 
-FORMATS = ("bed", "vcf", "structure", "npy")
+FORMATS = ("bed", "ped", "vcf", "structure", "npy")
 HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
 _TO_BED = "Convert it with: {} --make-bed --out NEW"
 _NOT_READ = {
-    (".ped", ".map"): ("PLINK's ped format", _TO_BED.format("plink --file {prefix}")),
     (".tped", ".tfam"): ("PLINK's tped format", _TO_BED.format("plink --tfile {prefix}")),
     (".pgen", ".pvar", ".psam"): ("PLINK 2's pgen format", _TO_BED.format("plink2 --pfile {prefix}")),
     (".bgen",): ("BGEN", _TO_BED.format("plink2 --bgen {path} ref-first --sample {prefix}.sample")),
@@ -31,8 +30,8 @@ def detect_format(path: Path, chosen: str | None = None) -> str:
         raise InputError(f"{path} is an address, and only local files are read. Download it first.")
     if chosen is not None:
         return chosen.lower()
-    if path.suffix.lower() in bed.SUFFIXES or (not path.is_file() and bed.file_set(path)[0].is_file()):
-        return "bed"
+    if kind := plink.set_kind(path):
+        return kind
     for suffixes, (name, remedy) in _NOT_READ.items():
         if path.suffix.lower() in suffixes:
             prefix = path.with_suffix("")

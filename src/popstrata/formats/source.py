@@ -23,7 +23,7 @@ def _option(text: str) -> Any:
 class ReadOptions:
     """How to read the input. What is None is inferred from the file."""
 
-    format: str | None = _option("bed, vcf, structure or npy, where the file's name and content mislead")
+    format: str | None = _option("bed, ped, vcf, structure or npy, where the name and content mislead")
     mainparams: str | None = _option("STRUCTURE format: a mainparams file that gives the layout")
     header_rows: int | None = _option("STRUCTURE format: rows above the first individual, names first")
     leading_columns: int | None = _option("STRUCTURE format: columns before the first locus, the ID included")
