@@ -33,7 +33,7 @@ def column(folder, cells, name="x", **options):
         CLEAN,
         CLEAN.replace(",", ";").replace(".", ",").replace("\n", ";;\r\n"),
         "Visit 1\n\n" + CLEAN + "other,old,Mars\nMean,37.6,\n",
-        CLEAN.replace("d,NA", "d,-9").replace("47,UK", "47, u k"),
+        CLEAN.replace("d,NA", "d,-9").replace("47,UK", "47, u k."),
         CLEAN.replace("d,NA,UK", "d,33,-9"),
         CLEAN.replace("d,NA,UK\n", "") + "c,47,UK\n",
         '"","id","age","site"\n' + "".join(f"{i},{line}\n" for i, line in enumerate(CLEAN.splitlines()[1:])),
@@ -112,6 +112,7 @@ def test_levels(tmp_path, cells, declared, levels):
     ("cells", "message"),
     [
         (["41", "4O", "39"], "mixes numbers and text: line 3 has '4O'.*--covar-categorical"),
+        (["950", "1 234", "2 345"], "line 3 has '1 234'"),
         (["UK", "UK", "7"], "line 4 has '7'"),
         (["1", "2", "inf"], "line 4 has 'inf'"),
         (["1,234", "950"], "thousands or decimals: line 2"),

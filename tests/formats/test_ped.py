@@ -36,6 +36,10 @@ def lines(codes):
         {"ped": PED.replace(" ", "  ").replace("\n", " \r\n\r\n").replace("A  0  0\x20\r", "A . -9\r")},
         {"ped": PED.replace(" ", "\t").replace("A\tG", "A G").replace("f\t006\t0\t0\t1\t", "f 006 0 0 1 ")},
         {"ped": PED.replace(" ", "\t\t")},
+        {
+            "ped": PED.replace("006", '"006"').replace("A G", '"A" "G"'),
+            "loci": '1.0 "rs1" 100.0\n1.0 . 200.0',
+        },
     ],
 )
 def test_a_small_set(tmp_path, files, block_bytes):
@@ -85,6 +89,8 @@ def test_every_file_of_the_set_names_it_and_a_bed_comes_first(tmp_path):
         ({"loci": MAP.replace("2e+02", "-5")}, "negative positions"),
         ({"ped": "f a 0 0 1 1 0 1 1 1\n"}, "alleles 0 and 1"),
         ({"ped": "FID IID PAT MAT SEX PHENO a1 a2 b1 b2\n" + PED}, "line 1 .*header"),
+        ({"loci": MAP.replace("100", "10,000")}, "the position is '10,000'"),
+        ({"loci": MAP.replace("100", "10.000")}, "the position is '10.000'"),
         ({"ped": ""}, "no individuals"),
         ({"loci": ""}, "no loci"),
     ],

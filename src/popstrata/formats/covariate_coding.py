@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from popstrata.errors import InputError
-from popstrata.formats.labels import MISSING_WORDS, as_number
+from popstrata.formats.labels import MISSING_WORDS, THOUSANDS, as_number
 from popstrata.formats.source import counted, some
 from popstrata_kernels.arrays import F64, Bool
 
@@ -22,7 +22,6 @@ _MISSING_CODES = (-9, -99, -999, -9999)
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(rf"\d+([-/.]) ?\d\d?\1 ?\d|\d{{4}}-[01]\d$|\d+\W*{_MONTH}\b|{_MONTH}\W+\d", re.IGNORECASE)
 _WITH_UNIT = re.compile(r"[$€£]? ?[-+]?\d[\d.,'\s]*+(\D*)")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _IF_CATEGORIES = "If these are names of categories, list the column in --covar-categorical."
 
 
@@ -154,11 +153,7 @@ def _check_marks(cells: Cells, numbers: list[str]) -> None:
         )
     marked, plain = commas or points, [text.lstrip("+-0") for text in numbers if text.lstrip("+-").isdigit()]
     # With a mark in every number, the two readings differ only in scale.
-    if (
-        marked
-        and all(map(_THOUSANDS.fullmatch, marked))
-        and any(t and (commas or len(t) == 3) for t in plain)
-    ):
+    if marked and all(map(THOUSANDS.fullmatch, marked)) and any(t and (commas or len(t) == 3) for t in plain):
         raise cells.refusal("has a mark that could part thousands or decimals", marked[0], remedy)
 
 
@@ -183,10 +178,11 @@ def _without_codes(cells: Cells, values: F64) -> F64:
 def _check_words(cells: Cells, counts: Counter[str], words: list[str], numbers: list[str]) -> None:
     """Refuse text that was probably not meant as categories."""
     if numbers:
-        rarer = min(words, numbers, key=lambda texts: sum(counts[text] for text in texts))
+        damaged = [text for text in words if any(map(str.isdigit, text))]
+        odd = damaged or min(words, numbers, key=lambda texts: sum(counts[text] for text in texts))
         raise cells.refusal(
             "mixes numbers and text",
-            rarer[0],
+            odd[0],
             f"Write plain numbers, without units or marks between thousands, or NA. {_IF_CATEGORIES}",
         )
     if all(map(_DATE.match, words)):
@@ -206,14 +202,17 @@ def _level_key(text: str) -> str | float:
     number = as_number(text)
     if number is not None and number.is_integer():
         return number
-    return "".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return "".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
 
 
 def _categories(cells: Cells, counts: Counter[str]) -> Variable:
     spellings: dict[str | float, list[str]] = {}
     for text, _ in counts.most_common():
         spellings.setdefault(_level_key(text), []).append(text)
-    levels = [f"{key:.0f}" if isinstance(key, float) else alike[0] for key, alike in spellings.items()]
+    levels = [
+        f"{key:.0f}" if isinstance(key, float) else " ".join(alike[0].split())
+        for key, alike in spellings.items()
+    ]
     limit = MAX_LEVELS if cells.categorical else min(MAX_LEVELS, max(10, counts.total() // 2))
     if len(levels) > limit:
         raise InputError(

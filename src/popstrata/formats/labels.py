@@ -1,6 +1,7 @@
 """Case/control labels from the numbers and words in which people write them."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -11,6 +12,7 @@ from popstrata.genotypes import CASE, CONTROL, UNLABELLED
 from popstrata_kernels.arrays import I8
 
 MISSING_WORDS = {"", ".", "-", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "missing", "unknown"}
+THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # or three decimals
 _CASE_WORDS = ("case", "cases", "affected", "yes", "y", "true", "t", "positive", "pos", "patient", "disease")
 _CONTROL_WORDS = ("control", "controls", "ctrl", "unaffected", "no", "n", "false", "f", "negative", "neg")
 _WORDS = dict.fromkeys(_CASE_WORDS, CASE) | dict.fromkeys((*_CONTROL_WORDS, "healthy"), CONTROL)

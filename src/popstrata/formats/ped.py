@@ -51,7 +51,8 @@ def open_ped(path: Path, scratch: Path) -> Source:
                 f"{ped}, {plink.place(ped, row)}: {counted(len(line.split()), 'column')} where "
                 f"{6 + 2 * n_loci:,} were expected: family, ID, father, mother, sex, phenotype and two "
                 f"alleles for each of the {counted(n_loci, 'locus', 'loci')} in {map_file.name}. Write 0 for "
-                "what is missing, and check that the two files are whole and belong together."
+                "what is missing, put spaces or tabs between columns, and check that the two files are whole "
+                "and belong together."
             )
         return found
 

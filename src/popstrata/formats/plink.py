@@ -1,5 +1,6 @@
 """What PLINK's bed and ped sets share: their names, and the text that lists samples and loci."""
 
+import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from popstrata.errors import InputError
-from popstrata.formats.labels import as_number, own_labels
+from popstrata.formats.labels import THOUSANDS, as_number, own_labels
 from popstrata.formats.source import counted
 from popstrata.formats.text import read_lines
 from popstrata.genotypes import Samples
@@ -45,7 +46,8 @@ def whole_set(path: Path, kind: str) -> list[Path]:
 
 def _numbered_rows(path: Path) -> Iterator[tuple[int, str]]:
     comments = "#" if path.suffix.lower() in SETS["ped"] else ()
-    lines = enumerate(map(str.strip, read_lines(path)), 1)
+    # R puts quotes around text unless it is told not to.
+    lines = enumerate((line.replace('"', "").strip() for line in read_lines(path)), 1)
     return (pair for pair in lines if pair[1] and not pair[1].startswith(comments))
 
 
@@ -79,20 +81,22 @@ def locus_table(path: Path, lines: list[str], start: int, columns: list[str]) ->
         raise problem(
             i,
             f"{counted(int(widths[i]), 'column')} where {len(columns)} were expected "
-            f"({', '.join(columns)}). Complete the line, or remove spaces from its names.",
+            f"({', '.join(columns)}). Put spaces or tabs between columns, and none within names.",
         )
     table = np.array(" ".join(lines).split(), object).reshape(-1, len(columns))
     cells = table[:, columns.index("position")]
-    try:
-        positions = cells.astype(np.float64)  # R writes 100000 as 1e+05
-    except ValueError:
-        positions = np.array([as_number(cell) for cell in cells], np.float64)
+    if "".join(cells).isdecimal():
+        positions = cells.astype(np.float64)
+    else:  # R writes 100000 as 1e+05
+        positions = np.array([None if THOUSANDS.fullmatch(c) else as_number(c) for c in cells], np.float64)
     valid = (positions >= 0) & (positions < _MAX_POSITION) & (positions == positions.round())
     if not valid.all():
         i = int(valid.argmin())
         raise problem(
             i,
-            f"the position is {cells[i][:40]!r}. Write a whole number, or 0 if it is unknown. "
+            f"the position is {cells[i][:40]!r}. Write a whole number in plain digits, or 0 if unknown. "
             "Loci with negative positions are dropped by plink --make-bed.",
         )
+    if "." in "".join(table[:, 0]):  # pandas writes chromosome 1 as 1.0 in a column of floats
+        table[:, 0] = [re.sub(r"^(\d+)\.0$", r"\1", name) for name in table[:, 0]]
     return table, positions.astype(np.int64)
