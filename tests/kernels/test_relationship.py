@@ -3,14 +3,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from popstrata.relatedness import _SINGLETON_SOFTENING, principal_components, relationship_product
+from popstrata.relatedness import SINGLETON_SOFTENING, principal_components, relationship_product
 from tests.reference.genotypes import standardised
 from tests.support.calls import awkward_calls, by_falling_count, generators, random_calls
 from tests.support.memory import source_of, stream_of
 
 
 def relationships(calls):
-    genotypes = standardised(calls, _SINGLETON_SOFTENING)
+    genotypes = standardised(calls, SINGLETON_SOFTENING)
     return genotypes @ genotypes.T
 
 
