@@ -92,17 +92,70 @@ def add_where(_: Any, vector: Any, bits: Any, amount: Any) -> Any:
     return vector(vector, vector.dtype, vector.dtype), generate
 
 
-def _define_operator(function: Any, instruction: str) -> None:
+@intrinsic
+def to_float(_: Any, vector: Any) -> Any:
+    """Whole numbers below 2³¹ as float32."""
+    real = VectorType(types.float32, vector.lanes)
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.sitofp(values[0], context.get_value_type(real))
+
+    return real(vector), generate
+
+
+@intrinsic
+def minimum(_: Any, left: Any, right: Any) -> Any:
+    """Of two vectors of real numbers."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *values), *values)
+
+    return left(left, left), generate
+
+
+@intrinsic
+def not_below(_: Any, left: Any, right: Any) -> Any:
+    """A word whose bit i is set unless lane i is less in `left`. So a NaN sets it."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        flags = builder.bitcast(builder.fcmp_unordered(">=", *values), ir.IntType(left.lanes))
+        return builder.zext(flags, ir.IntType(64))
+
+    return types.uint64(left, left), generate
+
+
+def _define_operator(function: Any, whole: str | None, real: str | None) -> None:
+    """Name the instruction for each kind of element. A plain number on either side stands for every lane."""
+
     def result_type(left: Any, right: Any) -> Any:
-        return left if isinstance(left, VectorType) and left == right else None
+        vector, other = (left, right) if isinstance(left, VectorType) else (right, left)
+        fits = isinstance(vector, VectorType) and (other == vector or isinstance(other, types.Number))
+        return vector if fits else None
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        real = isinstance(signature.return_type.dtype, types.Float)
-        return getattr(builder, f"f{instruction}" if real else instruction)(*values)
+        vector = signature.return_type
+        operands = [
+            value
+            if kind == vector
+            else _broadcast(builder, context.cast(builder, value, kind, vector.dtype), vector.lanes)
+            for value, kind in zip(values, signature.args, strict=True)
+        ]
+        if not isinstance(vector.dtype, types.Float):
+            return getattr(builder, str(whole))(*operands)
+        # Only a product and a sum that are both written with vectors can fuse.
+        return getattr(builder, str(real))(*operands, flags=("contract",))
 
     extending.type_callable(function)(lambda _: result_type)
-    extending.lower_builtin(function, VectorType, VectorType)(generate)
+    for kinds in ((VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType)):
+        extending.lower_builtin(function, *kinds)(generate)
 
 
-_define_operator(operator.add, "add")
-_define_operator(operator.sub, "sub")
+_define_operator(operator.add, "add", "fadd")
+_define_operator(operator.sub, "sub", "fsub")
+_define_operator(operator.mul, "mul", "fmul")
+_define_operator(operator.truediv, None, "fdiv")
+_define_operator(operator.and_, "and_", None)
+_define_operator(operator.or_, "or_", None)
+_define_operator(operator.xor, "xor", None)
+_define_operator(operator.lshift, "shl", None)
+_define_operator(operator.rshift, "lshr", None)
