@@ -20,8 +20,6 @@ from popstrata_kernels.jit import inlined, kernel, subroutine
 LANES = 8
 PANEL = 32 * LANES
 """Partners that are counted together. Bit b of lane w in a row is partner LANES · b + w."""
-TABLES = 16
-"""Tables that are screened together. Fewer would leave the processor waiting for divisions."""
 COLUMNS, UNCALLED = 3, 2
 """A locus's columns are its two lesser classes and its missing calls."""
 STRATUM_COUNTS = COLUMNS * COLUMNS * PANEL
@@ -36,11 +34,13 @@ class Anchors(NamedTuple):
     members: U32
     start: I64  # [list + 1]
     totals: F32  # [anchor, stratum, column]
+    odds: F32  # [anchor, population, class] ratios to the population's own odds
 
 
 class Partners(NamedTuple):
-    rows: U32  # [panel, column, individual, lane], with an empty row last
+    rows: U32  # [panel, individual, column, lane], with an empty row last, and no column that is never used
     totals: F32  # [panel, stratum, column, partner]
+    odds: F32  # [panel, population, class, partner]
     used: I64  # [panel, column] whether anyone is in it
     n_loci: int
 
@@ -75,7 +75,7 @@ def column_totals(columns: U64, strata: U64) -> F32:
 
 
 @kernel
-def list_anchors(columns: U64, strata: U64, totals: F32) -> Anchors:
+def list_anchors(columns: U64, strata: U64, totals: F32, odds: F32, row_length: int) -> Anchors:
     sizes = totals.reshape(totals.size)
     start = np.zeros(sizes.size + 1, np.int64)
     for i in range(sizes.size):
@@ -88,8 +88,8 @@ def list_anchors(columns: U64, strata: U64, totals: F32) -> Anchors:
             for spare in range(start[i] + count, start[i + 1]):
                 members[spare] = 64 * strata.shape[1]
     for i in range(start[-1]):
-        members[i] *= LANES
-    return Anchors(members, start, totals)
+        members[i] *= row_length
+    return Anchors(members, start, totals, odds)
 
 
 @inlined
@@ -160,19 +160,19 @@ def tally_population(
     `dirty` has one entry for each row of `counts`, and is 0 where that is known to hold zeros.
     """
     first_list = anchor * anchors.totals.shape[1] * COLUMNS
-    for column in range(COLUMNS):
-        rows, used = partners.rows[index(panel), column], partners.used[index(panel), column]
-        for own in range(2 * COLUMNS * population, 2 * COLUMNS * (population + 1)):
-            begin, end = anchors.start[index(first_list + own)], anchors.start[index(first_list + own + 1)]
-            row, end = COLUMNS * own + column, end if used else begin
-            if begin == end and not dirty[index(row)]:
+    for own in range(2 * COLUMNS * population, 2 * COLUMNS * (population + 1)):
+        begin, end = anchors.start[index(first_list + own)], anchors.start[index(first_list + own + 1)]
+        # An individual's columns lie together, so only the first of these passes waits for memory.
+        for column in range(partners.rows.shape[2]):
+            row, last = COLUMNS * own + column, end if partners.used[index(panel), column] else begin
+            if begin == last and not dirty[index(row)]:
                 continue
-            dirty[index(row)], batch = end - begin, begin
+            rows, dirty[index(row)], batch = partners.rows[index(panel), 0, column], last - begin, begin
             while True:
-                stop = min(batch + _BATCH, end)
+                stop = min(batch + _BATCH, last)
                 _tally_batch(rows, anchors.members, batch, stop, counts, PANEL * row, batch > begin)
                 batch = opaque(stop)
-                if batch == end:
+                if batch == last:
                     break
 
 
@@ -187,11 +187,11 @@ def read_table(
     lane: int,
     size: Any,
 ) -> Any:
-    """A stratum's 3 × 3 tables for TABLES partners, then their totals by row, by column and in all.
+    """A stratum's 3 × 3 tables for LANES partners.
 
     Rows are the anchor's classes, and class 0 is the implied one. `size` is that of the stratum.
     """
-    whole, real = simd.zeros(counts, TABLES), simd.zeros(partners.totals, TABLES)
+    whole, real = simd.zeros(counts, LANES), simd.zeros(partners.totals, LANES)
     at = STRATUM_COUNTS * stratum + lane
     x11, x12, x1m = _three(whole, counts, at)
     x21, x22, x2m = _three(whole, counts, at + COLUMNS * PANEL)
@@ -202,10 +202,24 @@ def read_table(
     column1 = simd.load(real, partners.totals, at) - xm1
     column2 = simd.load(real, partners.totals, at + PANEL) - xm2
     total = (size - own[UNCALLED]) - simd.load(real, partners.totals, at + UNCALLED * PANEL) + xmm
-    row0, column0 = total - row1 - row2, total - column1 - column2
     x01, x02 = column1 - x11 - x21, column2 - x12 - x22
-    table = ((row0 - x01 - x02, x01, x02), (row1 - x11 - x12, x11, x12), (row2 - x21 - x22, x21, x22))
-    return table, (row0, row1, row2), (column0, column1, column2), total
+    x00 = (total - row1 - row2) - (x01 + x02)
+    return (x00, x01, x02), (row1 - x11 - x12, x11, x12), (row2 - x21 - x22, x21, x22)
+
+
+@inlined
+def read_odds(
+    anchors: Anchors, anchor: int, partners: Partners, panel: int, population: int, lane: int
+) -> Any:
+    """The factors of the three rows, and those of the three columns for LANES partners."""
+    own, like = anchors.odds[index(anchor), index(population)], simd.zeros(partners.odds, LANES)
+    at, odds = (panel * anchors.odds.shape[1] + population) * 3 * PANEL + lane, partners.odds
+    columns = (
+        simd.load(like, odds, at),
+        simd.load(like, odds, at + PANEL),
+        simd.load(like, odds, at + 2 * PANEL),
+    )
+    return (own[0], own[1], own[2]), columns
 
 
 @inlined

@@ -11,11 +11,12 @@ from popstrata_kernels.entropy import UNITS_PER_NAT, Costs, cost
 from popstrata_kernels.jit import inlined, kernel, subroutine
 from popstrata_kernels.pair_counts import (
     COLUMNS,
+    LANES,
     PANEL,
     STRATUM_COUNTS,
-    TABLES,
     Anchors,
     Partners,
+    read_odds,
     read_table,
     tally_population,
 )
@@ -35,7 +36,7 @@ class _Work(NamedTuple):
     counts: U32
     dirty: I64
     ceilings: F32  # [test, partner]
-    smallest: F32  # [test, partner] positive if the test is known to have all four degrees of freedom
+    lost: F32  # [test, partner] degrees of freedom that the test may lack
     tables: F32  # [2, lane] through which one lane is read
     cells: Cells
 
@@ -60,26 +61,35 @@ def _tables(
     )
 
 
+@inlined
+def _limit(tests: Tests, lost: Any) -> Any:
+    """Critical values are concave in the degrees of freedom, so this line runs below them."""
+    return tests.critical[4] - lost * ((tests.critical[4] - tests.critical[1]) * (1 / 3))
+
+
 @subroutine
 def _set_ceilings(
     anchors: Anchors, anchor: int, partners: Partners, panel: int, tests: Tests, work: _Work
 ) -> None:
-    n_populations, zero = tests.sizes.size // 2, simd.zeros(work.ceilings, TABLES)
+    n_populations, zero = tests.sizes.size // 2, simd.zeros(work.ceilings, LANES)
     for k in range(n_populations):
         tally_population(anchors, anchor, partners, panel, k, work.counts, work.dirty)
         lane = 0
         while lane < PANEL:
             cases, controls = _tables(anchors, anchor, partners, panel, tests, work, k, lane)
-            ceiling, smallest = pair_screen.ceiling(cases, controls)
+            ceiling = pair_screen.ceiling(
+                cases, controls, read_odds(anchors, anchor, partners, panel, k, lane)
+            )
+            lost = pair_screen.freedom_lost(cases, controls, zero + 1.0)
             simd.store(work.ceilings, PANEL * k + lane, ceiling)
-            simd.store(work.smallest, PANEL * k + lane, smallest)
+            simd.store(work.lost, PANEL * k + lane, lost)
             overall = PANEL * n_populations + lane
             if k:
                 ceiling = ceiling + simd.load(zero, work.ceilings, overall)
-                smallest = smallest + simd.load(zero, work.smallest, overall)
+                lost = simd.minimum(lost, simd.load(zero, work.lost, overall))
             simd.store(work.ceilings, overall, ceiling)
-            simd.store(work.smallest, overall, smallest)
-            lane += TABLES
+            simd.store(work.lost, overall, lost)
+            lane += LANES
 
 
 @subroutine
@@ -90,13 +100,12 @@ def _pass_score(
     ridge = 1e-4
     for size in tests.sizes:
         ridge += 3e-7 * size  # above the rounding of float32
-    system = pair_algebra.no_system(simd.zeros(work.ceilings, TABLES))
+    system = pair_algebra.no_system(simd.zeros(work.ceilings, LANES))
     for k in range(tests.sizes.size // 2):
         cases, controls = _tables(anchors, anchor, partners, panel, tests, work, k, lane)
-        system = pair_screen.add_to_score(system, cases, controls, ridge)
-    # Critical values are concave in the degrees of freedom, so this line runs below them.
-    slope = (tests.critical[4] - tests.critical[1]) / 3
-    limit = (pair_algebra.rank(system, ridge, 20 * ridge) - 1.0) * slope + tests.critical[1]
+        odds = read_odds(anchors, anchor, partners, panel, k, lane)
+        system = pair_screen.add_to_score(system, cases, controls, odds, ridge)
+    limit = _limit(tests, 4.0 - pair_algebra.rank(system, ridge, 20 * ridge))
     return simd.not_below(pair_algebra.score(system, ridge) * SCORE_MARGIN + 0.1, limit)
 
 
@@ -111,15 +120,15 @@ def _fill_cells(
     k: int,
     place: int,
 ) -> None:
-    cases, controls = _tables(anchors, anchor, partners, panel, tests, work, k, place - place % TABLES)
+    cases, controls = _tables(anchors, anchor, partners, panel, tests, work, k, place - place % LANES)
     cells, tables = work.cells, work.tables
     for i in range(3):
         for j in range(3):
-            simd.store(tables, 0, cases[0][i][j])
-            simd.store(tables, TABLES, controls[0][i][j])
+            simd.store(tables, 0, cases[i][j])
+            simd.store(tables, LANES, controls[i][j])
             cell = CELLS * k + 3 * i + j
-            cells.cases[cell] = tables[0, place % TABLES]
-            cells.size[cell] = cells.members[cell] = tables[0, place % TABLES] + tables[1, place % TABLES]
+            cells.cases[cell] = tables[0, place % LANES]
+            cells.size[cell] = cells.members[cell] = tables[0, place % LANES] + tables[1, place % LANES]
 
 
 @subroutine
@@ -143,8 +152,7 @@ def _is_hit(cells: Cells, first: int, last: int, tests: Tests, ceiling: float, h
 
 @subroutine
 def _scan(anchors: Anchors, partners: Partners, lead: int, tests: Tests, work: _Work, hits: F64) -> int:
-    n_populations, zero, n_hits = tests.sizes.size // 2, simd.zeros(work.ceilings, TABLES), 0
-    least, rise = zero + tests.critical[1], zero + (tests.critical[4] - tests.critical[1])
+    n_populations, zero, n_hits = tests.sizes.size // 2, simd.zeros(work.ceilings, LANES), 0
     for panel in range(partners.rows.shape[0]):
         end = min(partners.n_loci - PANEL * panel, PANEL)
         for anchor in range(min(anchors.totals.shape[0], PANEL * panel + end - 1 - lead)):
@@ -152,9 +160,9 @@ def _scan(anchors: Anchors, partners: Partners, lead: int, tests: Tests, work: _
             begin = max(lead + anchor + 1 - PANEL * panel, 0)
             for test in range(n_populations + (n_populations > 1)):
                 first, last = pair_fit.populations_of(test, n_populations)
-                for lane in range(begin - begin % TABLES, end, TABLES):
+                for lane in range(begin - begin % LANES, end, LANES):
                     at = PANEL * test + lane
-                    limit = least + rise * simd.minimum(simd.load(zero, work.smallest, at), zero + 1.0)
+                    limit = _limit(tests, simd.load(zero, work.lost, at))
                     passed = simd.not_below(simd.load(zero, work.ceilings, at), limit)
                     if passed and test == n_populations:
                         passed &= _pass_score(anchors, anchor, partners, panel, tests, work, lane)
@@ -183,7 +191,7 @@ def scan_pairs(anchors: Anchors, partners: Partners, lead: int, tests: Tests, hi
         np.zeros(n_strata * COLUMNS * COLUMNS, np.int64),
         np.zeros((n_strata // 2 + 1, PANEL), np.float32),
         np.zeros((n_strata // 2 + 1, PANEL), np.float32),
-        np.zeros((2, TABLES), np.float32),
+        np.zeros((2, LANES), np.float32),
         pair_fit.empty_cells(n_strata // 2, wide(0)),
     )
     return _scan(anchors, partners, lead, tests, work, hits)

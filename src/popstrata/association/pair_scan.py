@@ -8,7 +8,7 @@ import numpy as np
 from popstrata.association.pair_hits import HIT, Shortlist, critical_values, from_fields
 from popstrata.chunks import to_mask
 from popstrata.genotypes import CASE, CONTROL
-from popstrata_kernels.arrays import F64, I8, I64, U64
+from popstrata_kernels.arrays import F32, F64, I8, I64, U64
 from popstrata_kernels.bits import by_individual
 from popstrata_kernels.classes import classify
 from popstrata_kernels.entropy import tabulate_costs
@@ -16,19 +16,21 @@ from popstrata_kernels.pair_counts import (
     COLUMNS,
     LANES,
     PANEL,
+    UNCALLED,
     Partners,
     column_totals,
     list_anchors,
     pool_classes,
 )
-from popstrata_kernels.pair_fit import FIELDS
+from popstrata_kernels.pair_fit import ANCHOR, FIELDS
 from popstrata_kernels.pair_retest import retest_pairs
 from popstrata_kernels.pair_scan import Tests, scan_pairs
 from popstrata_kernels.planes import Planes
 
 _GENOTYPES_A_SIDE, _SIDES_WANTED, _LONGEST_SIDE = 2**26, 12, 4096
 _MOST_ANCHORS, _TESTS_AT_ONCE, _GENOTYPES_AT_ONCE = 128, 2**19, 2**21
-_CACHE_LINE = 64
+_HITS_AT_ONCE, _CACHE_LINE = 4096, 64
+_SMOOTHING = 0.05  # keeps odds finite, and any value leaves the screen valid
 
 
 class Strata:
@@ -48,6 +50,14 @@ class Strata:
     def columns(self, planes: Planes) -> U64:
         """[locus, column, word], of those who are tested."""
         return pool_classes(classify(planes, self.n_individuals), planes.ploidy, self._everyone)
+
+    def odds(self, totals: F32) -> tuple[F32, F32]:
+        """The odds of a case [locus, population, class], and their ratios to the population's own."""
+        sizes = self.sizes.astype(np.float32)[:, None]
+        implied = sizes - totals[..., :1] - totals[..., 1:2] - totals[..., 2:]
+        counts = np.concatenate([implied, totals[..., :UNCALLED]], axis=2) + _SMOOTHING
+        odds = counts[:, 1::2] / counts[:, ::2]
+        return odds, odds * (sizes[::2] / sizes[1::2])
 
 
 class PairScan:
@@ -92,25 +102,27 @@ class PairScan:
         """The most that scanning one tile holds."""
         n, n_tests = self._strata.n_individuals + 64, self._strata.n_tests
         bits = self.side * (n // 8) * (3 * COLUMNS + 3 * planes_a_locus + 2)
-        at_once = self._batch * self.side * n_tests
+        at_once = self._batch * self.side * n_tests + _HITS_AT_ONCE
         hits = at_once * 8 * FIELDS + (at_once + 4 * self._room) * HIT.itemsize
         return int(bits + hits + 8 * (self._batch + 3) * n + 128 * self.side * n_tests)
 
     def _partners(self, columns: U64) -> Partners:
-        n_loci, _, n_words = columns.shape
+        (n_loci, _, n_words), totals = columns.shape, column_totals(columns, self._strata.masks)
         n_panels, n_rows = -(-n_loci // PANEL), 64 * n_words + 1
-        # Aligned, so that no row straddles two lines of the cache.
-        room = np.zeros(n_panels * COLUMNS * n_rows * LANES + _CACHE_LINE // 4, np.uint32)
-        rows = room[-room.ctypes.data % _CACHE_LINE // 4 :][: len(room) - _CACHE_LINE // 4]
-        rows = rows.reshape(n_panels, COLUMNS, n_rows, LANES)
         # The last panel is filled up with copies of the last locus.
         loci = np.minimum(np.arange(n_panels * PANEL), n_loci - 1).reshape(n_panels, PANEL)
-        totals = column_totals(columns, self._strata.masks)[loci].transpose(0, 2, 3, 1).copy()
-        used = totals.any(axis=(1, 3))
+        used = totals[loci].any(axis=(1, 2))
+        shape = (n_panels, n_rows, COLUMNS if used[:, UNCALLED].any() else UNCALLED, LANES)
+        # Aligned, so that no load straddles two lines of the cache.
+        room = np.zeros(math.prod(shape) + _CACHE_LINE // 4, np.uint32)
+        rows = room[-room.ctypes.data % _CACHE_LINE // 4 :][: math.prod(shape)].reshape(shape)
         for panel, column in np.argwhere(used):
             planes = COLUMNS * loci[panel].reshape(-1, LANES).T.ravel() + column
-            rows[panel, column, :-1] = by_individual(columns.reshape(-1, n_words), planes, 0).T
-        return Partners(rows, totals, used.astype(np.int64), n_loci)
+            rows[panel, :-1, column] = by_individual(columns.reshape(-1, n_words), planes, 0).T
+        totals, odds = (
+            part[loci].transpose(0, 2, 3, 1).copy() for part in (totals, self._strata.odds(totals)[0])
+        )
+        return Partners(rows, totals, odds, used.astype(np.int64), n_loci)
 
     def scan(self, tile: int) -> Shortlist:
         (firsts, seconds), strata = self.spans(tile), self._strata
@@ -118,13 +130,18 @@ class PairScan:
         columns = later if firsts == seconds else strata.columns(self._read(firsts.start, firsts.stop))
         partners = self._partners(later)
         totals, shortlist = column_totals(columns, strata.masks), Shortlist(self._room)
-        found = np.empty((self._batch * len(seconds) * strata.n_tests + 1, FIELDS))
+        ratios, row_length = strata.odds(totals)[1], partners.rows[0, 0].size
+        batch_room = self._batch * len(seconds) * strata.n_tests
+        found, count = np.empty((batch_room + _HITS_AT_ONCE, FIELDS)), 0
         for start in range(0, len(firsts), self._batch):
             some = slice(start, start + self._batch)
-            anchors = list_anchors(columns[some], strata.masks, totals[some])
-            hits = found[: scan_pairs(anchors, partners, firsts[start] - seconds.start, self._tests, found)]
-            if len(hits) and self._odds is not None:
-                retest_pairs(columns[some], later, strata.masks, self._odds, hits, np.empty((0, 0)))
-            if len(hits):
-                shortlist.add(from_fields(hits, firsts[start], seconds.start))
+            anchors = list_anchors(columns[some], strata.masks, totals[some], ratios[some], row_length)
+            new = scan_pairs(anchors, partners, firsts[start] - seconds.start, self._tests, found[count:])
+            found[count : count + new, ANCHOR] += start
+            count += new
+            if count >= _HITS_AT_ONCE or some.stop >= len(firsts):
+                if self._odds is not None:
+                    retest_pairs(columns, later, strata.masks, self._odds, found[:count], np.empty((0, 0)))
+                shortlist.add(from_fields(found[:count], firsts.start, seconds.start))
+                count = 0
         return shortlist
