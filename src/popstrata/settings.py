@@ -179,6 +179,20 @@ class Sheets:
 
 
 @dataclass(frozen=True)
+class PairOptions(_Checked):
+    """Which pairs of loci are listed. All are tested."""
+
+    max_p: float | None = _option(
+        None, "list pairs up to this p (default: 1e-5; more in a small study, and less in a very large one)"
+    )
+    max_pairs: int = _option(100_000, "list at most this many, the best first")
+
+    def __post_init__(self) -> None:
+        self._real("max_p", 1e-300, 1, optional=True)
+        self._whole("max_pairs", 1)
+
+
+@dataclass(frozen=True)
 class Resources(_Checked):
     """How a run uses the machine. None of this changes its results."""
 

@@ -2,14 +2,14 @@
 
 import itertools
 import math
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from scipy import special, stats
 
-from popstrata.association.pair_hits import Shortlist, default_max_p, log_tail
+from popstrata.association.null import Structure, fit_null
+from popstrata.association.pair_hits import Shortlist, default_max_p
 from popstrata.association.pair_scan import PairScan, Strata
 from popstrata.association.pair_variance import odds_of, rescale
 from tests.reference.pairs import interaction_test, three_classes
@@ -124,29 +124,13 @@ def test_main_effects_that_differ_by_population_are_no_interaction_and_a_shared_
     assert {key[1:] for key in keys(hits)} == {(2, 3)}
 
 
-def null_model(labels, design):
-    """A logistic regression on covariates."""
-    predictor = np.zeros(len(labels))
-    for _ in range(25):
-        variances = special.expit(predictor) * special.expit(-predictor)
-        inverse = np.linalg.inv(design.T @ (design * variances[:, None]))
-        predictor += design @ inverse @ design.T @ (labels - special.expit(predictor))
-    weighted = design * variances[:, None]
-    return SimpleNamespace(
-        individuals=np.arange(len(labels)),
-        predictor=predictor,
-        variances=variances,
-        project=lambda columns: columns * variances - columns @ weighted @ inverse @ weighted.T,
-    )
-
-
 def test_a_covariate_explains_away_one_pair_and_leaves_another_its_power():
     rng, population = np.random.default_rng(5), np.zeros(4000, np.int64)
     calls = snps(rng, 4, population, 0.4, 0.5, fst=0.001)
     patterns = np.diff(calls.sum(axis=1) == 1, axis=0)[[0, 2]]
     covariates = patterns + rng.normal(0, 0.5, patterns.shape)
     labels = drawn(rng, special.expit(covariates[0] + 0.7 * patterns[1] - 0.8))
-    null = null_model(labels, np.column_stack([np.ones(4000), *covariates]))
+    null = fit_null(np.arange(4000), labels * 1.0, covariates, Structure(np.zeros((0, 4000)), [])).model
     assert set(keys(scanned(calls, labels, population, 1e-10))) == {(0, 0, 1), (0, 2, 3)}
     held = scanned(calls, labels, population, 1e-10, odds_of(null, 4000))
     hits = rescale(held, source_of(calls).read_planes, Strata(labels, population), null)
@@ -165,8 +149,5 @@ def test_a_shortlist_keeps_the_best_in_any_order():
     assert (shortlist.best().tolist(), shortlist.found) == (hits[:20].tolist(), len(hits))
 
 
-def test_tails_and_default_thresholds():
-    statistic, df = np.meshgrid([0, 0.3, 7, 60, 1200.0], [1, 2, 3, 4])
-    assert log_tail(statistic, df) == pytest.approx(stats.chi2.logsf(statistic, df))
-    assert np.isfinite(log_tail(statistic * 1e4, df)).all()
+def test_default_thresholds():
     assert [default_max_p(10**power) for power in (0, 5, 9, 12)] == [1, 0.01, 1e-5, 5e-8]

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import special
 
+from popstrata.association.pvalues import chi_square
 from popstrata_kernels.arrays import F64, Array
 from popstrata_kernels.pair_fit import ANCHOR, DF, PARTNER, SCALE, STATISTIC, TEST
 
@@ -32,14 +33,6 @@ def critical_values(p: float) -> F64:
     return np.append(np.inf, special.chdtri(np.arange(1, 5), p))
 
 
-def log_tail(statistic: F64, df: Array) -> F64:
-    """ln P(χ² > statistic) for 1 to 4 degrees of freedom, which stays finite where the tail underflows."""
-    half = statistic / 2
-    odd = special.erfcx(np.sqrt(half)) + (df == 3) * 2 * np.sqrt(half / np.pi)
-    result: F64 = np.minimum(np.log(np.where(df % 2, odd, 1 + (df == 4) * half)) - half, 0)
-    return result
-
-
 def from_fields(fields: F64, first: int, second: int) -> Array:
     """Hits from a kernel's [hit, field], whose anchors and partners count from these loci."""
     hits = np.empty(len(fields), HIT)
@@ -50,7 +43,7 @@ def from_fields(fields: F64, first: int, second: int) -> Array:
 
 
 def set_p(hits: Array) -> None:
-    hits["log_p"] = log_tail(hits["statistic"] / hits["scale"], hits["df"])
+    hits["log_p"] = chi_square(hits["statistic"] / hits["scale"], hits["df"])
 
 
 def in_order(hits: Array) -> Array:

@@ -56,7 +56,7 @@ class Strata:
         sizes = self.sizes.astype(np.float32)[:, None]
         implied = sizes - totals[..., :1] - totals[..., 1:2] - totals[..., 2:]
         counts = np.concatenate([implied, totals[..., :UNCALLED]], axis=2) + _SMOOTHING
-        odds = counts[:, 1::2] / counts[:, ::2]
+        odds = np.divide(counts[:, 1::2], counts[:, ::2], dtype=np.float32)
         return odds, odds * (sizes[::2] / sizes[1::2])
 
 

@@ -6,46 +6,31 @@ Their ratio, for the contrast that a pair's interaction follows, scales its stat
 """
 
 from collections.abc import Callable
-from typing import Protocol
 
 import numpy as np
 
+from popstrata.association.null import NullModel
 from popstrata.association.pair_hits import in_order, set_p
 from popstrata.association.pair_scan import Strata
-from popstrata_kernels.arrays import F64, I64, Array
+from popstrata_kernels.arrays import F64, Array
 from popstrata_kernels.pair_fit import ANCHOR, DF, FIELDS, PARTNER, TEST
 from popstrata_kernels.pair_retest import retest_pairs
 from popstrata_kernels.planes import Planes
 
-RESCALED = 500
+RESCALED = 1000
 """Each costs a projection. The others keep their conservative p-values."""
 _AT_ONCE = 20
 _LEAST_RATIO = 0.25  # a contrast that the model has all but absorbed would magnify the errors of its fit
 _LARGEST_PREDICTOR = 30.0
 
 
-class Null(Protocol):
-    """A logistic model without the loci, over some of the individuals."""
-
-    @property
-    def individuals(self) -> I64: ...
-
-    @property
-    def predictor(self) -> F64: ...
-
-    @property
-    def variances(self) -> F64: ...
-
-    def project(self, columns: F64) -> F64: ...
-
-
-def odds_of(null: Null, n_individuals: int) -> F64:
+def odds_of(null: NullModel, n_individuals: int) -> F64:
     odds = np.ones(n_individuals)
     odds[null.individuals] = np.exp(np.clip(null.predictor, -_LARGEST_PREDICTOR, _LARGEST_PREDICTOR))
     return odds
 
 
-def rescale(hits: Array, read: Callable[[int, int], Planes], strata: Strata, null: Null) -> Array:
+def rescale(hits: Array, read: Callable[[int, int], Planes], strata: Strata, null: NullModel) -> Array:
     """Take hits in order, and return them in their new order."""
     hits, odds = hits.copy(), odds_of(null, strata.n_individuals)
     for start in range(0, min(len(hits), RESCALED), _AT_ONCE):

@@ -67,6 +67,19 @@ class Budget:
     spare_bytes: int  # for keeping chunks in memory
 
 
+def divide(resources: Resources, shared: int, each_thread: int, work: str, other_remedy: str) -> Budget:
+    """Give up threads until these bytes fit, and refuse if one thread's do not."""
+    needed, cap = _overhead() + shared, _cap(resources)
+    if needed + each_thread > cap:
+        least = -(-(needed + each_thread) // (50 * _MEGABYTE)) * 50
+        raise InputError(
+            f"This {work} needs about {least}M of memory, and may use "
+            f"{cap / _MEGABYTE:.0f}M. Give --memory {least}M or more{other_remedy}."
+        )
+    threads = min(thread_count(resources), (cap - needed) // each_thread)
+    return Budget(threads, cap - needed - threads * each_thread)
+
+
 def plan(
     store: Store,
     layout: Layout,
@@ -103,13 +116,5 @@ def plan(
         state += model_bytes + (40 + 16 * settings.K) * (n_alleles - n_loci)
         each_thread = max(each_thread, working_bytes(n_individuals, n_loci))
 
-    needed, cap = _overhead() + state + traces, _cap(resources)
-    if needed + each_thread > cap:
-        least = -(-(needed + each_thread) // (50 * _MEGABYTE)) * 50
-        raise InputError(
-            f"This run ({store.description}) needs about {least}M of memory, and may use "
-            f"{cap / _MEGABYTE:.0f}M. Give --memory {least}M or more, "
-            + ("or keep fewer sweeps with --thin." if traces > state else "or use fewer --chains.")
-        )
-    threads = min(thread_count(resources), (cap - needed) // each_thread)
-    return Budget(threads, cap - needed - threads * each_thread)
+    remedy = ", or keep fewer sweeps with --thin" if traces > state else ", or use fewer --chains"
+    return divide(resources, state + traces, each_thread, f"run ({store.description})", remedy)
