@@ -10,13 +10,14 @@ import numpy as np
 
 from popstrata.driver import inputs
 from popstrata.driver.interrupts import Interrupts
+from popstrata.driver.pairs import scan_pairs
 from popstrata.driver.progress import reporting
 from popstrata.driver.runs import Run
 from popstrata.errors import InputError
 from popstrata.files import remove_partials
 from popstrata.formats import ReadOptions
 from popstrata.result import Result
-from popstrata.settings import Resources, Settings, Sheets, draw_seed
+from popstrata.settings import PairOptions, Resources, Settings, Sheets, draw_seed
 from popstrata.simulation import Scenario, Study, simulate_study, write_study
 
 PathLike = str | os.PathLike[str]
@@ -90,6 +91,18 @@ def resume(folder: PathLike, *, sweeps: int | None = None, **options: Any) -> Re
     (resources,) = _sorted_into(options, Resources)
     with reporting(resources.quiet):
         Run(Path(folder), resources).resume(sweeps)
+    return load(folder)
+
+
+def pairs(folder: PathLike, **options: Any) -> Result:
+    """Test all pairs of loci for interaction, given a finished run. The result's `pairs` lists the best.
+
+    The options are max_p, max_pairs, threads, memory, checkpoint_every and quiet. A scan that was stopped
+    continues when it is called again.
+    """
+    listing, resources = _sorted_into(options, PairOptions, Resources)
+    with reporting(resources.quiet):
+        scan_pairs(Path(folder), listing, resources)
     return load(folder)
 
 

@@ -28,6 +28,7 @@ TABLES = (
     *("sample_quality", "locus_quality", "relatives"),
 )
 STATISTICS, PLINK_COVARIATES = "summary_statistics.tsv", "plink_covariates.txt"
+PAIRS, PAIR_SUMMARY = "pairs.tsv", "pairs.json"
 
 
 def mode_folder(folder: Path, rank: int) -> Path:
@@ -107,6 +108,11 @@ class Result(Tables):
             others = range(1, len(self.summary["modes"]))
             self.modes: list[Tables] = [self, *(Tables(mode_folder(folder, rank), names) for rank in others)]
             self._traces = (folder / TRACES).read_bytes()
+            self.pair_summary: dict[str, Any] | None = None
+            """The number of tests, the threshold and the best pairs, once `pairs` has been run."""
+            if (folder / PAIR_SUMMARY).exists() and (folder / PAIRS).exists():
+                self.pair_summary = json.loads((folder / PAIR_SUMMARY).read_bytes())
+                self._content["pairs"] = (folder / PAIRS).read_bytes()
         except (OSError, KeyError, TypeError, json.JSONDecodeError) as error:
             raise InputError(
                 f"{folder} holds no whole results ({error}). "
@@ -132,6 +138,11 @@ class Result(Tables):
     def traces(self) -> "pd.DataFrame":
         """One row for each kept sweep of each chain."""
         return parse_traces(self._traces)
+
+    @property
+    def pairs(self) -> "pd.DataFrame":
+        """Pairs of loci, by the rising p-value of their interaction. `popstrata.pairs` adds this table."""
+        return self._table("pairs")
 
     def __repr__(self) -> str:
         summary = self.summary

@@ -1,6 +1,7 @@
 """A run's folder: who may write it, and which of its files are the run's."""
 
 import contextlib
+import json
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,12 +14,14 @@ from popstrata.errors import InputError
 from popstrata.files import remove_partials
 
 STORE = "genotypes.h5"
+PAIR_PROGRESS = "pairs.progress.h5"
+_PAIR_FILES = [result.PAIR_SUMMARY, result.PAIRS, PAIR_PROGRESS]
 _LOCK = ".popstrata.lock"
 _TABLES = [f"{name}.tsv" for name in result.TABLES]
 # The summary comes first, so that a folder half cleared does not look like a finished run.
 _FILES = [
     *(result.SUMMARY, checkpoint.NEWEST, checkpoint.PREVIOUS, result.TRACES, *_TABLES),
-    *(result.STATISTICS, f"{result.STATISTICS}-meta.yaml", result.PLINK_COVARIATES),
+    *(result.STATISTICS, f"{result.STATISTICS}-meta.yaml", result.PLINK_COVARIATES, *_PAIR_FILES),
     *(adjustment.NAME, covariate_file.NAME, survey_file.NAME, STORE),
 ]
 
@@ -81,6 +84,15 @@ def to_replace(folder: Path, manifest: Manifest, overwrite: bool) -> list[Path] 
 
 def _is_one_of(path: Path, names: list[str | None]) -> bool:
     return any(name and Path(name).exists() and path.samefile(name) for name in names)
+
+
+def remove_stale_pairs(folder: Path, sweeps: int) -> None:
+    """Pairs belong to the results beside them, so they go unless those are of this many sweeps too."""
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        if json.loads((folder / result.SUMMARY).read_bytes())["sweeps"] == sweeps:
+            return
+    for name in _PAIR_FILES:
+        (folder / name).unlink(missing_ok=True)
 
 
 def remove_other_modes(folder: Path) -> None:

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from popstrata.driver import checkpoint, covariate_file, inputs
 from popstrata.driver.analysis import analyse
-from popstrata.driver.folder import STORE, locked, remove_other_modes, to_replace
+from popstrata.driver.folder import STORE, locked, remove_other_modes, remove_stale_pairs, to_replace
 from popstrata.driver.interrupts import Interrupts
 from popstrata.driver.manifest import NAME, Manifest
 from popstrata.driver.output import write_results
@@ -150,6 +150,7 @@ class Run:
                 chains, study.data, manifest, save, self._resources.checkpoint_every, self._interrupts
             )
             findings, analysis = analyse(study, chains, findings, self._interrupts)
+            remove_stale_pairs(folder, chains.schedule.sweep)
             remove_other_modes(folder)
             write_results(
                 TableBuilder(study, settings, chains, findings, analysis), manifest, folder, self._durable

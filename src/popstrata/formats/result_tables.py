@@ -28,6 +28,8 @@ TEXT_COLUMNS = frozenset(
         "locus1",
         "locus2",
         "chromosome",
+        "chromosome1",
+        "chromosome2",
         "allele",
         "effect_allele",
         "other_allele",
