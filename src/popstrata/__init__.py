@@ -6,12 +6,23 @@ from typing import TYPE_CHECKING, Any
 from popstrata.errors import InputError, Interrupted
 
 if TYPE_CHECKING:
-    from popstrata.api import import_, load, resume, run, simulate
+    from popstrata.api import import_, load, pairs, resume, run, simulate
     from popstrata.demonstration import demo
     from popstrata.result import Result
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Interrupted", "Result", "demo", "import_", "load", "resume", "run", "simulate"]
+__all__ = [
+    "InputError",
+    "Interrupted",
+    "Result",
+    "demo",
+    "import_",
+    "load",
+    "pairs",
+    "resume",
+    "run",
+    "simulate",
+]
 
 
 def __getattr__(name: str) -> Any:

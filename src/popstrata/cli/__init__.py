@@ -12,22 +12,43 @@ from popstrata.errors import InputError, Interrupted
 _MOST_SIGNALS_SHOWN = 10
 
 
+def _where(population: str) -> str:
+    return "all populations" if population == "all" else f"population {population}"
+
+
 def _report_run(summary: dict[str, Any], folder: object) -> str:
     shares = ", ".join(f"{share:.1%}" for share in summary["population_shares"])
     state = "Converged" if summary["converged"] else "Not converged"
     lines = [f"{state} after {summary['sweeps']:,} sweeps. Population shares: {shares}"]
     for row in summary["signals"][:_MOST_SIGNALS_SHOWN]:
-        where = "all populations" if row["population"] == "all" else f"population {row['population']}"
+        where = _where(row["population"])
         lines.append(f"Signal in {where}: {row['loci']} (probability {row['probability']:.2f})")
     if summary["cases"] and not summary["signals"]:
         lines.append("No signal was found.")
     return "\n".join([*lines, f"Results are in {folder}"])
 
 
+def _report_pairs(summary: dict[str, Any], table: object) -> str:
+    lines = [
+        f"Made {summary['tests']:,} tests of {summary['pairs']:,} pairs. "
+        f"Significant at 5% after Bonferroni's correction: {summary['significant']:,}"
+        + " or more"
+        * (summary["capped"] and summary["significant"] == summary["listed"])
+    ]
+    for row in summary["best"][: max(summary["significant"], 1)]:
+        lines.append(
+            f"{'Interaction' if summary['significant'] else 'Best pair'} in {_where(row['population'])}: "
+            f"{row['locus1']} and {row['locus2']} (p = {row['p']:.2g}, corrected {row['p_bonferroni']:.2g})"
+        )
+    return "\n".join([*lines, f"The best {summary['listed']:,} are in {table}"])
+
+
 def _execute(command: str, options: dict[str, Any]) -> str:
     outcome = getattr(popstrata, "import_" if command == "import" else command)(**options)
     if command in ("run", "resume"):
         return _report_run(outcome.summary, outcome.folder)
+    if command == "pairs":
+        return _report_pairs(outcome.pair_summary, outcome.folder / "pairs.tsv")
     if command == "simulate":
         return f"Wrote study.bed, .bim and .fam and the truth to {options['out']} (seed {outcome.seed})"
     return f"Wrote {outcome}" if command == "import" else str(outcome)

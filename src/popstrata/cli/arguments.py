@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import popstrata
 from popstrata.errors import InputError
-from popstrata.settings import Resources, Settings, Sheets, flag
+from popstrata.settings import PairOptions, Resources, Settings, Sheets, flag
 
 
 class _Parser(argparse.ArgumentParser):
@@ -86,6 +86,12 @@ def _resume(parser: argparse.ArgumentParser) -> None:
     _add_fields(parser, "machine", Resources)
 
 
+def _pairs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="DIR", help="the folder of a finished run with labels")
+    _add_fields(parser, "listing", PairOptions)
+    _add_fields(parser, "machine", Resources)
+
+
 def _import(parser: argparse.ArgumentParser) -> None:
     _add_output(parser, "FILE.h5", "the store")
     _add_input(parser, without=("populations", "populations_name"))
@@ -126,6 +132,7 @@ _COMMANDS: dict[str, tuple[str, str, Callable[[argparse.ArgumentParser], None]]]
         _run,
     ),
     "resume": ("continue or extend a run", "run1 --sweeps 40000", _resume),
+    "pairs": ("test all pairs of loci for interaction, given a finished run", "run1 --max-p 1e-6", _pairs),
 }
 
 
