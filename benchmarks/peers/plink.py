@@ -18,12 +18,25 @@ NAMES = {"1.9": ("plink1.9", "plink"), "2": ("plink2",)}
 REPORTED_PAIRS = "--epi1", 0.01
 
 
-def _run(version: str, bed: Path, prefix: Path, *arguments: object) -> None:
-    program = next(filter(None, map(shutil.which, NAMES[version])), None)
-    if program is None:
+def program(version: str) -> str:
+    path = next(filter(None, map(shutil.which, NAMES[version])), None)
+    if path is None:
         raise PeerError(f"PLINK {version} is not on the PATH. Install it as {NAMES[version][0]}.")
+    return path
+
+
+def _run(version: str, bed: Path, prefix: Path, *arguments: object) -> None:
     limits = "--threads", 1, "--memory", 1024
-    call(program, "--bfile", bed.with_suffix(""), "--allow-no-sex", *limits, "--out", prefix, *arguments)
+    call(
+        program(version),
+        "--bfile",
+        bed.with_suffix(""),
+        "--allow-no-sex",
+        *limits,
+        "--out",
+        prefix,
+        *arguments,
+    )
 
 
 def _ranked(path: Path, columns: list[str]) -> list[list[str]]:
