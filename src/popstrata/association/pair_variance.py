@@ -18,8 +18,8 @@ from popstrata_kernels.pair_retest import retest_pairs
 from popstrata_kernels.planes import Planes
 
 RESCALED = 1000
-"""Each costs a projection. The others keep their conservative p-values."""
-_AT_ONCE = 20
+"""Each costs a projection. The others take a cautious quantile of the ratios that these had."""
+_AT_ONCE, _CAUTIOUS = 20, 0.9
 _LEAST_RATIO = 0.25  # a contrast that the model has all but absorbed would magnify the errors of its fit
 _LARGEST_PREDICTOR = 30.0
 
@@ -33,6 +33,7 @@ def odds_of(null: NullModel, n_individuals: int) -> F64:
 def rescale(hits: Array, read: Callable[[int, int], Planes], strata: Strata, null: NullModel) -> Array:
     """Take hits in order, and return them in their new order."""
     hits, odds = hits.copy(), odds_of(null, strata.n_individuals)
+    ratios = np.ones(len(hits))
     for start in range(0, min(len(hits), RESCALED), _AT_ONCE):
         some = hits[start : start + _AT_ONCE]
         loci, places = np.unique(np.concatenate([some["first"], some["second"]]), return_inverse=True)
@@ -42,7 +43,9 @@ def rescale(hits: Array, read: Callable[[int, int], Planes], strata: Strata, nul
         retest_pairs(columns, columns, strata.masks, odds, fields, contrasts)
         contrasts = np.ascontiguousarray(contrasts[:, null.individuals])
         true, assumed = (null.project(contrasts) * contrasts).sum(axis=1), contrasts**2 @ null.variances
-        ratio = np.divide(true, assumed, out=np.ones(len(some)), where=assumed > 0)
-        some["scale"] *= np.maximum(ratio, _LEAST_RATIO)
-        set_p(some)
+        np.divide(true, assumed, out=ratios[start : start + len(some)], where=assumed > 0)
+    if len(hits) > RESCALED:
+        ratios[RESCALED:] = np.quantile(ratios[:RESCALED], _CAUTIOUS)
+    hits["scale"] *= np.maximum(ratios, _LEAST_RATIO)
+    set_p(hits)
     return in_order(hits)
