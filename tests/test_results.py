@@ -185,9 +185,9 @@ def test_tables_follow_the_order_of_an_unsorted_input(tmp_path):
     bed = write_study(clear_study(individuals=40, loci=30), tmp_path)
     rows = [line.split("\t") for line in bed.with_suffix(".bim").read_text().splitlines()]
     lines = ["\t".join([str(1 + i % 2), row[1], "0", str(1000 - i), *row[4:]]) for i, row in enumerate(rows)]
-    in_order = popstrata.run(bed, K=1, sweeps=10).frequencies
+    in_order = popstrata.run(bed, K=1, sweeps=10, ancestry_loci="all").frequencies
     bed.with_suffix(".bim").write_text("\n".join(lines) + "\n")
-    result = popstrata.run(bed, K=1, sweeps=10)
+    result = popstrata.run(bed, K=1, sweeps=10, ancestry_loci="all")
     assert result.association.position.tolist() == list(range(1000, 970, -1))
     pd.testing.assert_frame_equal(result.frequencies, in_order)
 

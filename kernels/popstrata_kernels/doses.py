@@ -7,7 +7,7 @@ import numpy as np
 
 from popstrata_kernels import maths
 from popstrata_kernels.arrays import F32, I64, U32
-from popstrata_kernels.bits import index
+from popstrata_kernels.bits import index, wide
 from popstrata_kernels.jit import kernel, subroutine
 from popstrata_kernels.planes import Planes
 
@@ -61,7 +61,7 @@ def centred_doses(planes: Planes, row_start: I64, individuals: I64, weights: F32
         # The planes of missing and absent copies come first.
         complete = first == planes.plane_start[locus + 1] or planes.allele[first] > 0
         if not complete:
-            _count(planes, halves, locus, np.int64(-1), scratch, individuals, copies)
+            _count(planes, halves, locus, wide(-1), scratch, individuals, copies)
             for n in range(n_individuals):
                 called[n] = min(copies[n], np.float32(1))
         n_rows = row_start[locus + 1] - row_start[locus]

@@ -32,7 +32,7 @@ def _derivatives(column: F32, means: F32, normal: float, t: float) -> tuple[floa
         second += spread
         third += spread * x * (control - case)
         fourth += spread * x * x * (_ONE - np.float32(6) * case * control)
-    return first + normal * t, second + normal, np.float64(third), np.float64(fourth)
+    return np.float64(first + normal * t), np.float64(second + normal), np.float64(third), np.float64(fourth)
 
 
 @reduction

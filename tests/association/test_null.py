@@ -22,11 +22,19 @@ def related():
         rng.normal(size=(2, N)),
         rng.normal(size=(1, N)),
     )
-    predictor = fixed[0] + [0.8, -0.6] @ components + rng.multivariate_normal(np.zeros(N), 2 * relationships)
+    scopes = np.array([np.arange(N) % 120 < 60, np.ones(N)], float)
+    kernels = np.array(
+        [components.T @ components, relationships * np.outer(scopes[0], scopes[0]), relationships]
+    )
+    predictor = (
+        fixed[0]
+        + [0.8, -0.6] @ components
+        + rng.multivariate_normal(np.zeros(N), 6 * kernels[1] + 2 * kernels[2])
+    )
     cases = (rng.random(N) < expit(predictor)).astype(float)
     blocks = [Block(start + np.arange(120), matrix.astype(np.float32)) for start in (0, 120)]
-    fitted = fit_null(np.arange(N), cases, fixed, Structure(components, blocks), slack=1e-5)
-    return fitted, fixed, lambda spreads: spreads[0] * components.T @ components + spreads[1] * relationships
+    fitted = fit_null(np.arange(N), cases, fixed, Structure(components, blocks), scopes, slack=1e-5)
+    return fitted, fixed, lambda spreads: np.tensordot(spreads, kernels, 1)
 
 
 def test_the_fit_solves_the_equations_of_pql(related):
@@ -34,8 +42,8 @@ def test_the_fit_solves_the_equations_of_pql(related):
     working = model.predictor + (model.cases - model.means) / model.variances
     best = minimize(
         lambda own: -regression.restricted_log_likelihood(working, model.variances, fixed, covariance(own)),
-        [1, 1],
-        bounds=[(0, 9)] * 2,
+        [1, 1, 1],
+        bounds=[(0, 9)] * 3,
     )
     assert spreads == pytest.approx(best.x, rel=0.01)
     assert spreads.min() > 0.1
@@ -73,7 +81,7 @@ def test_a_large_refit_is_the_logistic_regression():
     rng = np.random.default_rng(2)
     fixed, columns = rng.normal(size=(1, N)), rng.binomial(2, 0.3, (2, N)) - 0.6
     cases = (rng.random(N) < expit(fixed[0] + [2.5, -1] @ columns - 1)).astype(float)
-    null = fit_null(np.arange(N), cases, fixed, Structure(np.zeros((0, N)), [])).model
+    null = fit_null(np.arange(N), cases, fixed, Structure(np.zeros((0, N)), []), np.ones((1, N))).model
     effects, errors, with_them = regression.logistic(np.vstack([columns, fixed]), cases)
     fit = refit(null, columns[None], 0, 1000)
     np.testing.assert_allclose([fit.effects[0], fit.errors[0]], [effects[:2], errors[:2]], rtol=3e-3)

@@ -38,7 +38,7 @@ def rows(path, blocks):
 
 def test_tables(found, little, tmp_path):
     tables = quality.tables(found, SAMPLES, ["no label", *[""] * 59])
-    relatives, samples = rows(tmp_path, tables["relatives"]), rows(tmp_path, tables["samples"])
+    relatives, samples = rows(tmp_path, tables["relatives"]), rows(tmp_path, tables["sample_quality"])
     header = ["sample1", "sample2", "kinship", "relation", "ibs0"]
     assert relatives[:2] == [header, ["s5", "s9", "0.5", "duplicate", "0"]]
     assert [row[3] for row in relatives[2:]] == ["first degree"] * 2

@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 
 from popstrata.association.doses import doses_of
-from tests.support.calls import awkward_calls, generators
 from tests.reference.regression import centred_doses
+from tests.support.calls import awkward_calls, generators
 from tests.support.memory import planes_of
 
 

@@ -59,6 +59,8 @@ class DiseasePosterior(Experiment):
         chains.disease.labels.offset[:] = self.offset
         favoured = np.array([[2, 0, PENETRANT, *_FAVOURED, -1]], np.int32)
         chains.disease.prior = chains.disease.prior._replace(favoured=favoured, boosts=np.array([_BOOST]))
+        shortlist = chains.disease._shortlist
+        shortlist.candidates = shortlist.candidates._replace(linkage=2)
         # Burn-in chooses these parts of the prior. Known ones take their place, with weight on every spread.
         while chains.schedule.sweep <= chains.schedule.burn_in:
             chains.sweep()

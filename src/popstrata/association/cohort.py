@@ -23,6 +23,11 @@ class Term(NamedTuple):
     log_prior_odds: float
 
 
+def scopes_of(weights: F64) -> F64:
+    """Each population's weights, and then everyone's."""
+    return weights if len(weights) == 1 else np.vstack([weights, np.ones(weights.shape[1])])
+
+
 @dataclass(frozen=True)
 class Genome:
     chromosome_start: I64
@@ -56,7 +61,9 @@ class Cohort:
     @property
     def adjusts(self) -> bool:
         """Whether there is anything beside the populations."""
-        return any(map(len, (self.covariates, self.sex, *self.structure)))
+        return bool(
+            len(self.covariates) + len(self.sex) + len(self.structure.components) + len(self.structure.blocks)
+        )
 
     def weights(self, memberships: Array) -> F64:
         """[population, labelled individual]. Negligible memberships become 0, which saves their cost."""
@@ -78,5 +85,12 @@ class Cohort:
         """Its fixed columns are the terms, then the memberships, then the covariates."""
         fixed = np.vstack([*(term.column for term in terms), weights, self.covariates, self.sex[: int(sex)]])
         return fit_null(
-            self.individuals, self.cases, fixed, self.structure, start, estimate=estimate, slack=slack
+            self.individuals,
+            self.cases,
+            fixed,
+            self.structure,
+            scopes_of(weights),
+            start,
+            estimate=estimate,
+            slack=slack,
         )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from popstrata.association.cohort import NEARBY_LOCI, Cohort, Term
+from popstrata.association.cohort import NEARBY_LOCI, Cohort, Term, scopes_of
 from popstrata.association.doses import doses_of
 from popstrata.association.null import Fitted, NullModel
 from popstrata.chunks import Block, Genotypes
@@ -33,11 +33,6 @@ def _log_bayes_factors(scores: Array, variances: Array) -> Array:
     """For an effect with a standard normal prior, which keeps rare alleles from looking strong."""
     result: Array = (scores**2 / (variances + 1) - np.log1p(variances)) / 2
     return result
-
-
-def scopes_of(weights: F64) -> F64:
-    """Each population's weights, and then everyone's."""
-    return weights if len(weights) == 1 else np.vstack([weights, np.ones(weights.shape[1])])
 
 
 def _rough_evidence(data: Genotypes, null: NullModel, weights: F64) -> F32:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from popstrata.association.cohort import Cohort
+from popstrata.association.cohort import Cohort, scopes_of
 from popstrata.association.doses import batches, doses_of
 from popstrata.association.leads import next_terms
-from popstrata.association.null import RELATIVES, Fitted
+from popstrata.association.null import Fitted
 from popstrata.association.scores import LocusTester, Tests, calibration
 from popstrata.chunks import Genotypes
 from popstrata_kernels.arrays import F32, F64, I64
@@ -46,11 +46,13 @@ def fit_background(data: Genotypes, cohort: Cohort, weights: F64) -> Background:
     Around such a locus the variances are therefore estimated with it in the model, as in a Wald test.
     """
     marginal, regions = cohort.null(weights), list[Region]()
-    if marginal.spreads[RELATIVES]:
+    if marginal.has_relatives:
+        scopes = scopes_of(weights)
         for term in next_terms(data, cohort, weights, marginal.model, [], _LEAST_ODDS, _MOST_LEADS)[0]:
             if not any(region.start <= term.loci[0] < region.stop for region in regions):
                 spreads = cohort.null(weights, [term], marginal).spreads
-                if spreads[RELATIVES] < _WORTH_A_MODEL * marginal.spreads[RELATIVES]:
+                overlap = scopes @ scopes[term.scope]
+                if spreads[1:] @ overlap < _WORTH_A_MODEL * marginal.spreads[1:] @ overlap:
                     regions.append(Region(*cohort.genome.around(term.loci, _OWN_BASE_PAIRS), spreads))
     return Background(marginal, regions)
 

@@ -1,9 +1,10 @@
 """The logistic mixed model without the tested locus, fitted by penalised quasi-likelihood.
 
-    logit P(case) = fixed columns + principal components + a term with the covariance of the relationships
+    logit P(case) = fixed columns + principal components + terms with the covariance of the relationships
 
-The last two are random, each with a variance that is estimated by average-information REML (Breslow and
-Clayton 1993; Chen et al. 2016). Relationships count only within blocks, which bounds the cost.
+All but the first are random, with variances estimated by average-information REML. One term of relatives
+spans everyone, and one each population, whose causes may be its own. Relationships count only within
+blocks, which bounds the cost.
 """
 
 import math
@@ -11,14 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
+from scipy.optimize import nnls
 from scipy.special import expit
 
 from popstrata_kernels.arrays import F32, F64, I64, Array
 
-COMPONENTS, RELATIVES = 0, 1
-"""The two variances."""
-_FIXED_SD = 10.0  # a prior so wide that it matters only under separation or collinearity
+FIXED_SD = 10.0  # a prior so wide that it matters only under separation or collinearity
 _LEAST_VARIANCE, _LARGEST_SPREAD = 1e-6, 25.0
+_DAMPING, _ROWS_MIRRORED = 0.01, 128
 _MOST_STEPS, _LONGEST_STEP = 40, 3.0
 _PREDICTOR_TOLERANCE, _SPREAD_TOLERANCE = 0.1, 0.04  # as chi-squares
 
@@ -39,14 +40,14 @@ class NullModel:
     """The model linearised at a predictor.
 
     Each row of `design` has a standard normal coefficient. With W the labels' variances and B the blocks'
-    covariance, Ω is the inverse of 1/W + B, and a whitener T has T Tᵀ = Ω within its block.
+    covariance, Ω is the inverse of 1/W + B, and `precisions` are its blocks.
     """
 
     def __init__(
-        self, individuals: I64, cases: F64, predictor: F64, design: F64, whiteners: list[Block]
+        self, individuals: I64, cases: F64, predictor: F64, design: F64, precisions: list[Block]
     ) -> None:
         self.individuals, self.cases, self.predictor = individuals, cases, predictor
-        self.design, self.whiteners = design, whiteners
+        self.design, self.precisions = design, precisions
         self.means = expit(predictor)
         self.variances = _variances(predictor)
         weighted = self.weigh(design)
@@ -61,9 +62,9 @@ class NullModel:
 
     def weigh(self, columns: Array) -> Array:
         """columns[row, individual] times Ω."""
-        result = columns * self.variances.astype(columns.dtype)
-        for members, whitener in self.whiteners:
-            result[:, members] = (columns[:, members].astype(np.float32, copy=False) @ whitener) @ whitener.T
+        result: Array = columns * self.variances.astype(columns.dtype)
+        for members, precision in self.precisions:
+            result[:, members] = columns[:, members].astype(np.float32, copy=False) @ precision
         return result
 
     def project(self, columns: Array) -> Array:
@@ -76,60 +77,67 @@ class NullModel:
 
 class Fitted(NamedTuple):
     model: NullModel
-    spreads: F64  # the variances of COMPONENTS and RELATIVES
+    spreads: F64  # the variance of the components, then that of the relationships in each scope
     fixed_effects: F64  # [fixed column, individual] what each adds to the predictor
+
+    @property
+    def has_relatives(self) -> bool:
+        return bool(self.model.precisions)
 
 
 def _variances(predictor: F64) -> F64:
     return np.maximum(expit(predictor) * expit(-predictor), _LEAST_VARIANCE)
 
 
-def _whiten(block: Block, spread: float, variances: F64) -> Block:
-    roots = np.sqrt(variances[block.members]).astype(np.float32)
-    matrix = block.matrix * (np.float32(spread) * roots)
-    matrix *= roots[:, None]
+def _precision(block: Block, scopes: F64, spreads: F64, variances: F64) -> Block:
+    """Ω within a block. With R the root of W, it is R (1 + R B R)⁻¹ R."""
+    roots = np.sqrt(variances[block.members])
+    factors = scopes[:, block.members] * roots
+    matrix = (factors.T * spreads).astype(np.float32) @ factors.astype(np.float32)
+    matrix *= block.matrix
     matrix.flat[:: len(roots) + 1] += 1
     # The transpose of a symmetric matrix is the same in Fortran's order, so LAPACK works in place.
     lower = lapack.spotrf(matrix.T, lower=True, overwrite_a=True)[0]
-    whitener = lapack.strtri(lower, lower=True, overwrite_c=True)[0].T
-    whitener *= roots[:, None]
-    return Block(block.members, whitener)
+    inverse = lapack.spotri(lower, lower=True, overwrite_c=True)[0].T
+    for start in range(0, len(roots), _ROWS_MIRRORED):
+        rows = slice(start, start + _ROWS_MIRRORED)
+        inverse[rows, :start] = inverse[:start, rows].T
+        inverse[rows, rows] += np.triu(inverse[rows, rows], 1).T
+    inverse *= roots.astype(np.float32)
+    inverse *= roots.astype(np.float32)[:, None]
+    return Block(block.members, inverse)
 
 
-def relate(blocks: list[Block], columns: Array) -> Array:
-    """columns[row, individual] times the blocks' relationship matrix."""
-    result = np.zeros_like(columns)
-    for members, matrix in blocks:
-        result[:, members] = columns[:, members].astype(np.float32) @ matrix
-    return result
+def _images_and_traces(model: NullModel, structure: Structure, scopes: F64) -> tuple[F64, F64]:
+    """For the covariance C of each random term: C times the residuals, and the trace of P C."""
+    components, images = structure.components, np.zeros((1 + len(scopes), len(model.cases)))
+    images[0] = (components @ model.residuals) @ components
+    traces = np.append(np.sum(model.project(components) * components), np.zeros(len(scopes)))
+    columns = np.vstack([model.residuals, model.basis]).astype(np.float32)
+    for number, (members, matrix) in enumerate(structure.blocks):
+        own = scopes[:, members].astype(np.float32)
+        if model.precisions:
+            traces[1:] += np.sum(
+                (own @ (model.precisions[number].matrix * matrix)) * own, axis=1, dtype=np.float64
+            )
+        else:
+            traces[1:] += own**2 @ (matrix.diagonal() * model.variances[members])
+        inside = columns[:, members] * own[:, None]
+        related = (inside.reshape(-1, len(members)) @ matrix).reshape(inside.shape)
+        images[1:, members] = related[:, 0] * own
+        traces[1:] -= np.sum(related[:, 1:] * inside[:, 1:], axis=(1, 2), dtype=np.float64)
+    return images, traces
 
 
-def _spread_step(model: NullModel, structure: Structure, spreads: F64) -> tuple[F64, float]:
+def _spread_step(model: NullModel, structure: Structure, scopes: F64, spreads: F64) -> tuple[F64, float]:
     """New variances, and the size of the step to them as a chi-square."""
-    components, blocks, residuals = structure.components, structure.blocks, model.residuals
-    images = np.array([(components @ residuals) @ components, relate(blocks, residuals[None])[0]])
-    if model.whiteners:
-        # The trace of ΩB is that of (1 - Ω/W) / spread.
-        kept = sum(
-            np.einsum("ij,ij->i", own, own) @ (1 / model.variances[members])
-            for members, own in model.whiteners
-        )
-        trace = (sum(len(block.members) for block in blocks) - kept) / spreads[RELATIVES]
-    else:
-        trace = sum(matrix.diagonal() @ model.variances[members] for members, matrix in blocks)
-    trace -= np.sum(relate(blocks, model.basis) * model.basis)
-    slope = (images @ residuals - [np.sum(model.project(components) * components), trace]) / 2
-    information = model.project(images) @ images.T / 2
-    free = ((spreads > 0) | (slope > 0)) & (information.diagonal() > 0)
-    step = np.zeros(2)
-    step[free] = np.linalg.lstsq(information[free][:, free], slope[free])[0]
-    if (spreads + step < 0).any():
-        # The joint step counted on a negative variance.
-        step[free] = slope[free] / information.diagonal()[free]
+    images, traces = _images_and_traces(model, structure, scopes)
+    slope, information = (images @ model.residuals - traces) / 2, model.project(images) @ images.T / 2
+    information += np.diag(_DAMPING * (1 + information.diagonal()))
+    root = np.linalg.cholesky(information)
+    new = nnls(root.T, root.T @ spreads + np.linalg.solve(root, slope))[0].clip(0, _LARGEST_SPREAD)
     # The approach to zero is slowed, since the information is a poor guide from far above.
-    new = np.clip(spreads + step, 0, _LARGEST_SPREAD)
-    new = np.where(spreads**2 * information.diagonal() > 1, np.maximum(new, spreads / 4), new)
-    new[new**2 * information.diagonal() < _SPREAD_TOLERANCE / 4] = 0
+    new = np.where(spreads**2 * information.diagonal() > 4, np.maximum(new, spreads / 4), new)
     return new, float((new - spreads) @ information @ (new - spreads))
 
 
@@ -138,6 +146,7 @@ def fit_null(
     cases: F64,
     fixed: F64,
     structure: Structure,
+    scopes: F64,
     start: Fitted | None = None,
     *,
     estimate: bool = True,
@@ -145,34 +154,27 @@ def fit_null(
 ) -> Fitted:
     """Fit fixed[column, individual] and an intercept. Without `estimate`, variances stay as in `start`.
 
-    `slack` multiplies the tolerances.
+    scopes[scope, individual] are the memberships and a row of ones. `slack` multiplies the tolerances.
     """
     centred = fixed - fixed.mean(axis=1, keepdims=True)
-    scaled = _FIXED_SD * np.vstack(
+    scaled = FIXED_SD * np.vstack(
         [centred / centred.std(axis=1, keepdims=True).clip(1e-6), np.ones(len(cases))]
     )
     predictor = (
         start.model.predictor if start else np.full(len(cases), math.log(cases.sum() / (1 - cases).sum()))
     )
-    spreads = start.spreads if start else np.zeros(2)
+    spreads = start.spreads if start else np.zeros(1 + len(scopes))
     estimate &= bool(len(structure.components) or structure.blocks)
     for steps_left in reversed(range(_MOST_STEPS)):
-        design = np.vstack(
-            [
-                scaled,
-                math.sqrt(spreads[COMPONENTS]) * structure.components[: None if spreads[COMPONENTS] else 0],
-            ]
-        )
-        variances = _variances(predictor)
-        whiteners = [
-            _whiten(block, spreads[RELATIVES], variances) for block in structure.blocks if spreads[RELATIVES]
-        ]
-        model = NullModel(individuals, cases, predictor, design, whiteners)
-        new, change = _spread_step(model, structure, spreads) if estimate else (spreads, 0.0)
+        design = np.vstack([scaled, math.sqrt(spreads[0]) * structure.components]) if spreads[0] else scaled
+        variances, blocks = _variances(predictor), structure.blocks if spreads[1:].any() else []
+        precisions = [_precision(block, scopes, spreads[1:], variances) for block in blocks]
+        model = NullModel(individuals, cases, predictor, design, precisions)
+        new, change = _spread_step(model, structure, scopes, spreads) if estimate else (spreads, 0.0)
         settled = change < slack * _SPREAD_TOLERANCE
         if not steps_left or (settled and variances @ model.step**2 < slack * _PREDICTOR_TOLERANCE):
             return Fitted(model, spreads, (model.coefficients[:, None] * design)[: len(fixed)])
         predictor = predictor + model.step.clip(-_LONGEST_STEP, _LONGEST_STEP)
         spreads = spreads if settled else new
-        del model, whiteners  # before the next are made
+        del model, precisions  # before the next are made
     raise AssertionError("the last step returns")

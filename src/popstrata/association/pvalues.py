@@ -21,7 +21,8 @@ def normal(z: Array) -> F64:
 def saddlepoint(roots: F64, walds: F64) -> F64:
     """The sum of both tails [row, tail] by Barndorff-Nielsen's formula, each held under Chernoff's bound."""
     tails = np.minimum(log_ndtr(-roots - np.log(walds / roots) / roots), -(roots**2) / 2)
-    return np.minimum(np.logaddexp(tails[:, 0], tails[:, 1]), 0)
+    result: F64 = np.minimum(np.logaddexp(tails[:, 0], tails[:, 1]), 0)
+    return result
 
 
 def chi_square(statistic: Array, freedom: Array) -> F64:

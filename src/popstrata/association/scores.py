@@ -90,7 +90,7 @@ class LocusTester:
             for own, members in zip(weights, self._members, strict=True)
         ]
         alone = null.variances.copy()
-        for block in null.whiteners:
+        for block in null.precisions:
             alone[block.members] = 0
         self._pairs = np.nonzero(np.triu(weights @ weights.T))
         self._pair_lanes = np.array(
@@ -105,13 +105,15 @@ class LocusTester:
             dtype=np.float64,
         )
         covariance = np.zeros((len(doses), len(self._weights), len(self._weights)))
-        covariance[:, *self._pairs] = covariance[:, *self._pairs[::-1]] = np.square(doses) @ self._pair_lanes
-        for members, whitener in self._null.whiteners:
-            whitened = np.empty((len(doses), len(self._weights), len(members)), np.float32)
-            for k, own in enumerate(self._weights[:, members]):
+        first, second = self._pairs
+        covariance[:, first, second] = covariance[:, second, first] = np.square(doses) @ self._pair_lanes
+        for members, precision in self._null.precisions:
+            related, weights = doses[:, members], self._weights[:, members]
+            for k, own in enumerate(weights):
                 inside = slice(None) if own.all() else np.flatnonzero(own)
-                whitened[:, k] = (doses[:, members[inside]] * own[inside]) @ whitener[inside]
-            covariance += whitened @ whitened.mT
+                covariance[:, k] += (
+                    ((related[:, inside] * own[inside]) @ precision[inside]) * related
+                ) @ weights.T
         least = 10 * _LEAST_SHARE * np.diagonal(covariance, axis1=1, axis2=2) + _LEAST_INFORMATION
         covariance -= products[..., 1:] @ products[..., 1:].mT
         varies = np.diagonal(covariance, axis1=1, axis2=2) > least

@@ -26,16 +26,16 @@ class Adjustment:
     def null(self) -> NullModel:
         individuals, model = np.flatnonzero(self.labels != UNLABELLED), self._model
         count = sum(name.startswith("members/") for name in model)
-        whiteners = [Block(model[f"members/{i}"], model[f"whitener/{i}"]) for i in range(count)]
+        precisions = [Block(model[f"members/{i}"], model[f"precision/{i}"]) for i in range(count)]
         cases = (self.labels[individuals] == CASE).astype(np.float64)
-        return NullModel(individuals, cases, model["predictor"], model["design"], whiteners)
+        return NullModel(individuals, cases, model["predictor"], model["design"], precisions)
 
 
 def save(folder: Path, run_id: str, labels: I8, weights: F64, null: NullModel, adjusts: bool) -> None:
     arrays: dict[str, Array] = {"labels": labels, "weights": weights, "adjusts": np.array([adjusts])}
     arrays |= {"predictor": null.predictor, "design": null.design}
-    for i, (members, whitener) in enumerate(null.whiteners):
-        arrays |= {f"members/{i}": members, f"whitener/{i}": whitener}
+    for i, (members, precision) in enumerate(null.precisions):
+        arrays |= {f"members/{i}": members, f"precision/{i}": precision}
     array_file.save(folder / NAME, run_id, VERSION, arrays)
 
 

@@ -72,14 +72,16 @@ class LocusTables:
                 **by_population("pop", own),
             }
 
-    def summary_statistics(self, alleles: Alleles) -> Iterator[Columns]:
-        """One row for each allele but the commonest, by chromosome and position."""
+    def summary_statistics(self, alleles: Alleles, chromosomes: Array) -> Iterator[Columns]:
+        """One row for each allele but the commonest, by chromosome and position, under these names."""
         for places, loci in self._blocks(np.arange(self.store.n_loci)):
             counts = (np.diff(loci.allele_start) - 1).clip(0)
             locus, number = np.repeat(np.arange(len(loci)), counts), ranges(np.ones_like(counts), counts)
             rows = alleles.row_start[places[locus]] + number * (counts[locus] > 1)
             yield {
-                "chromosome": loci.chromosomes[locus],
+                "chromosome": chromosomes[
+                    np.searchsorted(self.store.chromosome_start, places[locus], "right") - 1
+                ],
                 "base_pair_location": loci.positions[locus],
                 **_allele_pairs(loci, locus, number),
                 "beta": alleles.tests.effects[rows, 0],

@@ -25,6 +25,10 @@ from popstrata.formats.traces import write_traces
 from popstrata.genotypes import CASE, CONTROL
 from popstrata.sampler.disease_prior import uncertainty
 from popstrata.sampler.draws import PER_SIGNAL
+from popstrata.survey import Kind
+
+# PLINK's 25 and 26 would be read as the standard's mitochondrion, and as nothing.
+_IN_STATISTICS = {Kind.PSEUDOAUTOSOMAL: "X", Kind.MITOCHONDRIAL: "MT"}
 
 
 def write_results(builder: TableBuilder, manifest: Manifest, folder: Path, durable: bool) -> None:
@@ -54,8 +58,15 @@ def _write_exports(builder: TableBuilder, manifest: Manifest, folder: Path) -> N
         exports.write_plink_covariates(folder / result.PLINK_COVARIATES, study.samples, memberships)
     if analysis:
         labels, path = study.samples.labels, folder / result.STATISTICS
-        blocks = LocusTables(study.store).summary_statistics(analysis.alleles)
-        is_sorted = exports.write_summary_statistics(path, blocks, study.store.chromosomes)
+        names = np.array(
+            [
+                _IN_STATISTICS.get(kind, name)
+                for kind, name in zip(study.survey.chromosome_kinds, study.store.chromosomes, strict=True)
+            ],
+            object,
+        )
+        blocks = LocusTables(study.store).summary_statistics(analysis.alleles, names)
+        is_sorted = exports.write_summary_statistics(path, blocks, names)
         cases, controls = (int(np.sum(labels == label)) for label in (CASE, CONTROL))
         exports.write_summary_metadata(
             path,
@@ -72,6 +83,7 @@ def _write_exports(builder: TableBuilder, manifest: Manifest, folder: Path) -> N
 
 def _association(analysis: Analysis, manifest: Manifest) -> dict[str, Any]:
     structure, fitted = analysis.cohort.structure, analysis.background.fitted
+    terms = ["components", *(f"relatives_pop{k}" for k in range(1, len(fitted.spreads) - 1)), "relatives"]
     return {
         "inflation": summaries.inflation(analysis.alleles),
         "loci_tested": int(
@@ -84,9 +96,7 @@ def _association(analysis: Analysis, manifest: Manifest) -> dict[str, Any]:
         "covariates": manifest.covariates,
         "components": len(structure.components),
         "individuals_in_blocks": sum(len(block.members) for block in structure.blocks),
-        "variances": dict(
-            zip(("components", "relationships"), fitted.spreads.round(4).tolist(), strict=True)
-        ),
+        "variances": dict(zip(terms, fitted.spreads.round(4).tolist(), strict=True)),
         "membership_uncertainty": round(uncertainty(analysis.memberships[None]), 4),
     }
 

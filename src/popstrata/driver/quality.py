@@ -44,7 +44,7 @@ def tables(survey: Survey, samples: Samples, left_out: Sequence[str]) -> dict[st
         "left_out": left_out,
         **({"family": samples.families} if with_families else {}),
     }
-    return {"samples": iter([individuals]), "relatives": _relatives(survey, samples, with_families)}
+    return {"sample_quality": iter([individuals]), "relatives": _relatives(survey, samples, with_families)}
 
 
 def reason_names(survey: Survey) -> Array:

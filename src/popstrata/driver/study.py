@@ -103,7 +103,7 @@ def open_study(
         found = _surveyed(store, Streams(store, allowed), manifest, folder)
         if (labels != UNLABELLED).any():
             components, groups = find_groups(Streams(store, allowed), found, labels, settings)
-            # A block, its whiteners under two models, and room to work. The design has about as many copies.
+            # A block, its precisions under two models, and room to work. The design has about as many copies.
             columns = settings.K + len(components) + covariates.shape[1] + settings.max_signals
             allowed = plan(
                 store,
@@ -122,5 +122,5 @@ def open_study(
         )
         samples = replace(store.samples, labels=labels, groups=manifest.groups)
         yield Study(
-            store, samples, np.isnan(covariates).any(axis=1), found, space, cohort, (data, panel or data)
+            store, samples, np.isnan(covariates.sum(axis=1)), found, space, cohort, (data, panel or data)
         )

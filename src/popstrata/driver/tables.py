@@ -99,16 +99,12 @@ class TableBuilder:
     def quality_tables(self) -> dict[str, Iterator[Columns]]:
         survey = self.study.survey
         tables = quality.tables(survey, self.study.samples, self.left_out().tolist())
-        loci = {
+        loci: dict[str, Array] = {
             "call_rate": survey.call_rate,
             "monomorphic": survey.monomorphic.astype(np.int8),
             "left_out": quality.reason_names(survey),
         }
-        return {
-            "sample_quality": tables["samples"],
-            "locus_quality": LocusTables(self.study.store).by_locus(loci),
-            "relatives": tables["relatives"],
-        }
+        return tables | {"locus_quality": LocusTables(self.study.store).by_locus(loci)}
 
     def _read(self, loci: Iterable[int]) -> list[Loci]:
         return [self.study.store.read_loci(locus, locus + 1) for locus in loci]

@@ -21,6 +21,8 @@ TEXT_COLUMNS = frozenset(
     [
         "sample",
         "family",
+        "family1",
+        "family2",
         "group",
         "population",
         "loci",

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from popstrata.association.cohort import Cohort, Term
-from popstrata.association.leads import scopes_of, select_terms
-from popstrata.association.null import RELATIVES
+from popstrata.association.cohort import Cohort, Term, scopes_of
+from popstrata.association.leads import select_terms
 from popstrata.chunks import Genotypes
 from popstrata.sampler.sets import codes_of
 from popstrata_kernels.arrays import F64, I32, Array
@@ -65,6 +64,6 @@ class Adviser:
         offered = [as_term(self.data, cohort, weights, *signal) for signal in held]
         terms, fitted, leads = select_terms(self.data, cohort, weights, offered, most)
         # Chains may cluster relatives in different ways, so there the offset holds the populations too.
-        own = len(terms) + len(weights) * (not fitted.spreads[RELATIVES])
+        own = len(terms) + len(weights) * (not fitted.has_relatives)
         offset = fitted.model.predictor + fitted.model.step - fitted.fixed_effects[:own].sum(axis=0)
         return Advice((offset - offset.mean()).clip(-_LARGEST_OFFSET, _LARGEST_OFFSET), leads)

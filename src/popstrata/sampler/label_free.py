@@ -22,7 +22,7 @@ def _add_aligned(total: F64, more: Array) -> None:
 def run_on(chains: Chains, without: list[int]) -> F64:
     """[chain, population, individual], ignoring the loci `without`. The chains are of no use afterwards."""
     sums = np.zeros(chains.ancestry.weights.shape)
-    if sums.shape[1] == 1:
+    if len(sums[0]) == 1:
         return sums + 1
     chains.drop_labels(without)
     chains.sweep_unrecorded()

@@ -13,10 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logsumexp, softmax
 
-from popstrata.association.cohort import Cohort, Term
+from popstrata.association.cohort import Cohort, Term, scopes_of
 from popstrata.association.doses import batches, doses_of, rows_at_once
-from popstrata.association.leads import scopes_of
-from popstrata.association.null import NullModel
+from popstrata.association.null import FIXED_SD, NullModel
 from popstrata.association.refit import refit
 from popstrata.chunks import Genotypes
 from popstrata.sampler.advice import as_term, pattern_columns
@@ -119,12 +118,11 @@ class FineMapper:
         """How many times more information the chains had about an effect, by taking the offset as known."""
         if not self._cohort.adjusts:
             return 1.0
-        design = null.design[:0] if len(self._weights) == 1 else self._weights
         plain = NullModel(
             null.individuals,
             null.cases,
             null.predictor,
-            10 * np.vstack([design, np.ones(len(null.cases))]),
+            FIXED_SD * self._scopes,
             [],
         )
         known, estimated = (
@@ -180,7 +178,7 @@ class FineMapper:
 
     def _credible_set(self, proxies: I64, chances: F64, scope: int) -> CredibleSet:
         order = np.argsort(-chances, kind="stable")
-        last = order[min(np.searchsorted(np.cumsum(chances[order]), COVERAGE), len(order) - 1)]
+        last = order[np.searchsorted(np.cumsum(chances[order])[:-1], COVERAGE)]
         # Loci that the data cannot tell apart are all in or all out.
         inside = order[chances[order] >= chances[last] * (1 - 1e-3)]
         sampled = proxies[inside[np.unique(np.linspace(0, len(inside) - 1, _MOST_FOR_PURITY).astype(int))]]
