@@ -55,7 +55,9 @@ def _overlaps_another(signals: I32, slot: int, new: I32) -> bool:
 
 
 @allocating
-def _design(proposals: Proposals, disease: Disease, chain: int, signal: I32, anchored: bool) -> Design:
+def design_of(
+    proposals: Proposals, disease: Disease, chain: int, signal: I32, anchored: bool | np.bool_
+) -> Design:
     """An anchored design has its score uncentred again, and a mean that says what the baselines owe it."""
     design = make_design(proposals.codes, proposals.row_of, signal, disease.centring[chain, signal[SCOPE]])
     mean = design.mean * anchored
@@ -65,7 +67,7 @@ def _design(proposals: Proposals, disease: Disease, chain: int, signal: I32, anc
 
 
 @subroutine
-def _apply(fit: Fit, design: Design, signal: I32, effects: F64, amount: float, baselines: F64) -> None:
+def apply_signal(fit: Fit, design: Design, signal: I32, effects: F64, amount: float, baselines: F64) -> None:
     spread(design, effects, fit.effect)
     set_scope(fit, wide(signal[SCOPE]), amount)
     apply_effect(fit)
@@ -102,9 +104,9 @@ def _update_slot(
     anchored = (baselines.size == 1 or sd > _LEAST_ANCHORED_SPREAD) and uniform(stream) < _ANCHORED_CHANCE
     trial, without = np.zeros(effects.size), current
     own_prior = baseline_log_prior(baselines, fit.scale, 0.0, centre, sd)
-    design = _design(proposals, disease, chain, old if old[SIZE] else new, anchored)
+    design = design_of(proposals, disease, chain, old if old[SIZE] else new, anchored)
     if old[SIZE]:
-        _apply(fit, design, old, effects, -1.0, baselines)
+        apply_signal(fit, design, old, effects, -1.0, baselines)
         fit.scale[:] = 0
         without = log_likelihood(fit)
         prior = effect_prior(design, wide(old[KIND]))
@@ -129,7 +131,7 @@ def _update_slot(
     proposed, new_design, owed = without, design, 0.0
     if new[SIZE]:
         if old[SIZE]:
-            new_design = _design(proposals, disease, chain, new, anchored)
+            new_design = design_of(proposals, disease, chain, new, anchored)
         if new_design.n_effects:
             prior = effect_prior(new_design, wide(new[KIND]))
             law = fit_effects(new_design, new, prior, fit)
@@ -147,11 +149,32 @@ def _update_slot(
         for i in range(design.n_effects):
             effects[i] = trial[i]
     if old[SIZE]:
-        _apply(fit, design, old, effects, 1.0, baselines)
+        apply_signal(fit, design, old, effects, 1.0, baselines)
     disease.n_effects[chain, slot] = design.n_effects if old[SIZE] else 0
     if changed or not anchored:
         disease.gains[chain, slot] = current - without
     return current
+
+
+@allocating
+def current_fit(
+    labels: Labels,
+    weights: F32,
+    proposals: Proposals,
+    disease: Disease,
+    chain: int,
+    without: I32,
+    chances: F32,
+) -> tuple[Fit, float]:
+    """A chain's fit and its log-likelihood, leaving out two slots, which may be -1."""
+    signals, baselines = disease.signals[chain], disease.baselines[chain]
+    fit = start_fit(labels, weights[chain], baselines, chances)
+    for slot in range(signals.shape[0]):
+        if signals[slot, SIZE] and slot != without[0] and slot != without[1]:
+            design = design_of(proposals, disease, chain, signals[slot], np.bool_(False))
+            apply_signal(fit, design, signals[slot], disease.effects[chain, slot], 1.0, baselines)
+    fit.scale[:] = 0
+    return fit, log_likelihood(fit)
 
 
 @kernel
@@ -174,15 +197,9 @@ def update_disease(
     """
     for chain in range(first, last):
         stream, signals = open_stream(keys[chain], sweep, wide(RISK_SITE)), disease.signals[chain]
-        fit = start_fit(labels, weights[chain], disease.baselines[chain], label_chances[chain])
-        for slot in range(signals.shape[0]):
-            if signals[slot, SIZE]:
-                design = _design(proposals, disease, chain, signals[slot], False)
-                _apply(
-                    fit, design, signals[slot], disease.effects[chain, slot], 1.0, disease.baselines[chain]
-                )
-        fit.scale[:] = 0
-        current = log_likelihood(fit)
+        fit, current = current_fit(
+            labels, weights, proposals, disease, chain, np.full(2, -1, np.int32), label_chances[chain]
+        )
         for slot in range(signals.shape[0]):
             possible = proposals.log_ratios[chain, slot] > -np.inf
             if possible and not _overlaps_another(signals, slot, proposals.signals[chain, slot]):

@@ -48,7 +48,7 @@ def _copy(source: I32, target: I32) -> None:
 
 
 @subroutine
-def _draw_kind(stream: U64, signal: I32) -> None:
+def draw_kind(stream: U64, signal: I32) -> None:
     signal[KIND] = pick(stream, KIND_WEIGHT[min(signal[SIZE], 2) - 1])
 
 
@@ -65,7 +65,7 @@ def _draw_fresh(stream: U64, prior: SignalPrior, candidates: I32, chances: F64, 
     if blind or uniform(stream) > _HINT_CHANCE:
         new[SCOPE] = below(stream, n_scopes)
     if blind or uniform(stream) > _HINT_CHANCE:
-        _draw_kind(stream, new)
+        draw_kind(stream, new)
 
 
 @subroutine
@@ -126,15 +126,20 @@ def _places_around(signal: I32, window: int) -> int:
 
 
 @subroutine
-def _add_locus(stream: U64, window: int, signal: I32) -> float:
-    """Returns the log ratio of the chances of dropping it again and of adding it."""
-    places = _places_around(signal, window)
-    locus, i = signal[LOCI] - window + below(stream, places), LOCI + signal[SIZE]
+def insert_locus(signal: I32, locus: int) -> None:
+    i = LOCI + signal[SIZE]
     while i > LOCI and signal[i - 1] > locus:
         signal[i] = signal[i - 1]
         i -= 1
     signal[i] = locus
     signal[SIZE] += 1
+
+
+@subroutine
+def _add_locus(stream: U64, window: int, signal: I32) -> float:
+    """Returns the log ratio of the chances of dropping it again and of adding it."""
+    places = _places_around(signal, window)
+    insert_locus(signal, signal[LOCI] - window + below(stream, places))
     return math.log(places / signal[SIZE])
 
 
@@ -177,7 +182,7 @@ def _change(
         for i in range(LOCI, LOCI + size):
             new[i] += shift
     if uniform(stream) < 0.5:
-        _draw_kind(stream, new)
+        draw_kind(stream, new)
         log_ratio += math.log(kind_chance(old) / kind_chance(new))
     return log_ratio
 

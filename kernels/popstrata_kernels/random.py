@@ -15,6 +15,7 @@ from popstrata_kernels.jit import allocating, inlined, kernel, subroutine
 from popstrata_kernels.segments import own_maximum, own_total
 
 MEMBERSHIP_SITE, PROPOSAL_SITE, RISK_SITE, DRIFT_SITE, SIZES_SITE, MARKER_SITE = -1, -2, -3, -4, -5, -6
+REGROUP_SITE = -7
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 

@@ -10,13 +10,13 @@ from popstrata.association.doses import batches, doses_of
 from popstrata.association.null import Block
 from popstrata.chunks import Genotypes
 from popstrata.relatedness import SINGLETON_SOFTENING, principal_components, relationship_product
-from popstrata_kernels.arrays import F64, I64
+from popstrata_kernels.arrays import F64, I64, Array
 
 Opener = Callable[[I64], AbstractContextManager[Genotypes]]
 """Gives the genotypes of some loci."""
 
 _COMPONENTS, _MOST_COMPONENTS, _PROBES = 16, 48, 16
-_LEAST_DEVIATIONS, _LEAST_EXCESS = 6.0, 0.1
+_LEAST_DEVIATIONS, _LEAST_EXCESS, _MOST_FAMILY_SHARE = 6.0, 0.1, 0.35
 LARGEST_BLOCK, _MOST_ENTRIES, _SMALLEST_BLOCK = 2500, 25_000_000, 96
 MOST_RELATIONSHIP_LOCI = 20_000
 
@@ -26,24 +26,30 @@ def largest_block(n_individuals: int) -> int:
     return int(np.clip(_MOST_ENTRIES // n_individuals, _SMALLEST_BLOCK, LARGEST_BLOCK))
 
 
+def _relative_variances(data: Genotypes, vectors: F64) -> F64:
+    """The genotypes' variance along each unit column, over that along random ones."""
+    probes = np.random.default_rng(1).standard_normal((data.n_individuals, _PROBES))
+    both = np.hstack([vectors, probes / np.linalg.norm(probes, axis=0)])
+    variances = np.sum(both * relationship_product(data, both), axis=0)
+    result: F64 = variances[:-_PROBES] / max(float(np.median(variances[-_PROBES:])), 1e-9)
+    return result
+
+
 def _count_real(first: Genotypes, second: Genotypes, count: int) -> int:
     """How many components of one half of the genome have excess variance in the other.
 
     Noise fails this test, and so do an inversion and the loci of a causal set.
     """
-    rng, freedom = np.random.default_rng(0), second.n_alleles - second.n_loci
+    freedom = second.n_alleles - second.n_loci
     if freedom <= 0:
         return 0
-    vectors = principal_components(first, count, rng)[1]
-    probes = rng.standard_normal((first.n_individuals, _PROBES))
-    both = np.hstack([vectors, probes / np.linalg.norm(probes, axis=0)])
-    variances = np.sum(both * relationship_product(second, both), axis=0)
+    vectors = principal_components(first, count, np.random.default_rng(0))[1]
     least = 1 + max(_LEAST_DEVIATIONS * math.sqrt(2 / freedom), _LEAST_EXCESS)
-    return int(np.sum(variances[:-_PROBES] > least * np.median(variances[-_PROBES:])))
+    return int(np.sum(_relative_variances(second, vectors) > least))
 
 
 def real_components(opened: Opener, panel: I64, n_individuals: int) -> F64:
-    """[component, individual], each with a variance in proportion to its eigenvalue."""
+    """[component, individual], each with a squared length of its eigenvalue over that of noise."""
     if len(panel) < 2:
         return np.zeros((0, n_individuals))
     with opened(panel[: len(panel) // 2]) as first, opened(panel[len(panel) // 2 :]) as second:
@@ -54,9 +60,19 @@ def real_components(opened: Opener, panel: I64, n_individuals: int) -> F64:
     if not count:
         return np.zeros((0, n_individuals))
     with opened(panel) as whole:
-        values, vectors = principal_components(whole, 8 * (count // 8 + 1), np.random.default_rng(0))
-    values = values[:count].clip(0)
-    result: F64 = (vectors[:, :count] * np.sqrt(n_individuals * values / values.sum())).T
+        vectors = principal_components(whole, 8 * (count // 8 + 1), np.random.default_rng(0))[1][:, :count]
+        result: F64 = (vectors * np.sqrt(_relative_variances(whole, vectors).clip(0))).T
+    return result
+
+
+def beyond_families(components: F64, pairs: Array, kinship: Array) -> F64:
+    """Those components that these pairs of relatives do not account for.
+
+    Taking a family's component out of the relationships would leave that family half corrected.
+    """
+    values = np.sum(components**2, axis=1)
+    explained = np.array([4 * kinship @ own[pairs].prod(axis=1) for own in components]) / values
+    result: F64 = components[explained < _MOST_FAMILY_SHARE * (values - 1)]
     return result
 
 

@@ -24,16 +24,23 @@ def find_groups(streams: Streams, survey: Survey, labels: I8, settings: Settings
     count, place = int(labelled.sum()), np.cumsum(labelled) - 1
     if settings.correction == "none" or not count:
         return np.zeros((0, count)), []
-    components = structure.real_components(streams.opened, survey.panel, len(labels))[:, labelled]
+    components = structure.real_components(streams.opened, survey.panel, len(labels))
+    family_of = -np.arange(1, len(labels) + 1)
     related = [
-        place[family[labelled[family]]]
-        for family in families(survey, len(labels), structure.largest_block(count))
+        family[labelled[family]] for family in families(survey, len(labels), structure.largest_block(count))
     ]
     related = [family for family in related if len(family) > 1]
     # K clusters account for K - 1 components. Where it is affordable, everything else goes into one block.
     if count <= structure.LARGEST_BLOCK and (related or len(components) >= settings.K):
-        return components, [np.arange(count)]
-    return components, structure.gather_families(related)
+        groups = [np.arange(count)]
+    else:
+        groups = structure.gather_families([place[family] for family in related])
+        for number, family in enumerate(related):
+            family_of[family] = number
+        inside = np.equal(*family_of[survey.pairs.T])
+        components = structure.beyond_families(components, survey.pairs[inside], survey.kinship[inside])
+    # Together they have a variance of 1.
+    return components[:, labelled] * np.sqrt(len(labels) / max(np.sum(components**2), 1e-9)), groups
 
 
 def make_cohort(

@@ -89,7 +89,7 @@ def _separates(variable: Variable, used: Bool, is_case: Bool) -> bool:
 
 def _collinear(columns: F64) -> list[int]:
     """The first of these centred unit columns that follows from earlier ones, after those that it needs."""
-    r = np.linalg.qr(columns, mode="r")
+    r = np.asarray(np.linalg.qr(columns, mode="r"))
     for j in np.flatnonzero(np.abs(r.diagonal()) < _COLLINEAR).tolist():
         weights = np.linalg.solve(r[:j, :j], r[:j, j])
         return [*np.flatnonzero(np.abs(weights) > 10 * _COLLINEAR).tolist(), j]

@@ -101,7 +101,7 @@ def coded(columns: Iterable[Cells], where: str) -> Covariates:
     if repeated := [name for name, count in Counter(v.name for v in variables).items() if count > 1]:
         raise InputError(f"Several covariates in {where} are named {repeated[0]!r}. Rename all but one.")
     missing = np.isnan([variable.values for variable in variables])
-    complete = ~missing.any(axis=0)
+    complete = np.asarray(~missing.any(axis=0))
     gaps = some([f"{v.name} {n:,}" for v, n in zip(variables, missing.sum(axis=1), strict=True) if n], 10)
     if not complete.any():
         raise InputError(

@@ -14,12 +14,12 @@ from popstrata.sampler.code_pool import CodePool
 from popstrata.sampler.disease_prior import signal_prior, spread_chances, uncertainty, vagueness
 from popstrata.sampler.favoured import favoured_sets
 from popstrata.sampler.parts import Ancestry, DiseaseModel
-from popstrata.sampler.rejoining import joint_effect
 from popstrata.sampler.sets import SetSpace
 from popstrata_kernels.arrays import I8, I32, I64, Array
 from popstrata_kernels.baselines import BASELINE_SPREADS
 from popstrata_kernels.disease import Disease, Proposals, update_disease
 from popstrata_kernels.proposals import propose_signals
+from popstrata_kernels.regrouping import regroup
 from popstrata_kernels.risk import Labels
 from popstrata_kernels.signals import (
     CARRIER,
@@ -27,7 +27,6 @@ from popstrata_kernels.signals import (
     KINDS,
     LOCI,
     MAX_CELLS,
-    PENETRANT,
     SCOPE,
     SIZE,
     SignalPrior,
@@ -36,7 +35,7 @@ from popstrata_kernels.signals import (
 
 _MERGED_GAIN, _HELD_GAIN, _STRONG_EFFECT = 5.0, 15.0, 1.5
 _NEGLIGIBLE_UNCERTAINTY, _PLAUSIBLE = 0.01, 0.01
-_LOCI_A_ROUND, _MOST_ROUNDS = 2000, 12
+_LOCI_A_ROUND, _MOST_ROUNDS, _STEPS_A_REGROUPING = 2000, 12, 2
 _EFFECT_NUMBERS = np.arange(MAX_CELLS + 1)
 
 
@@ -116,11 +115,24 @@ class BayesDisease(DiseaseModel):
             propose_signals(own.keys, step, prior, candidates, disease.signals, new, proposals.log_ratios)
             self._pool.fetch(disease.signals[..., LOCI:], new[..., LOCI:])
         given = (own.keys, step, self.labels, self.centre, own.weights, own.log_sizes, proposals)
-        self._data.split(
-            len(own.keys),
-            lambda first, last: update_disease(first, last, *given, disease, self.label_chances),
-            seconds_each=5e-8 * own.weights[0].size,
-        )
+
+        def update(first: int, last: int) -> None:
+            update_disease(first, last, *given, disease, self.label_chances)
+            if prior is not None and self._shortlist.ready and step % _STEPS_A_REGROUPING == 0:
+                regroup(
+                    first,
+                    last,
+                    own.keys,
+                    step,
+                    prior,
+                    self.labels,
+                    own.weights,
+                    proposals,
+                    disease,
+                    self.label_chances,
+                )
+
+        self._data.split(len(own.keys), update, seconds_each=5e-8 * own.weights[0].size)
 
     def consult(self) -> None:
         """On the memberships and signals of the chain whose signals explain most."""
@@ -158,8 +170,6 @@ class BayesDisease(DiseaseModel):
                 if not disease.signals[chain, :, SIZE].any():
                     self._fit_baselines(chain)
         if self.prior is not None:
-            for chain in range(len(disease.signals) if may_disturb else 0):
-                self._rejoin_halves(chain, self.prior)
             held = np.where((disease.gains > _HELD_GAIN)[..., None], disease.signals[..., LOCI:], -1)
             self._shortlist.refresh(held)
 
@@ -178,23 +188,6 @@ class BayesDisease(DiseaseModel):
             weaker, stronger = (signals[slot] for slot in sorted(pair, key=lambda slot: gains[slot]))
             if set(_loci(weaker)) & set(_loci(stronger)):
                 stronger[SCOPE], weaker[SIZE], weaker[SCOPE:] = self._n_populations, 0, -1
-
-    def _rejoin_halves(self, chain: int, prior: SignalPrior) -> None:
-        signals, gains = self.disease.signals[chain], self.disease.gains[chain]
-        for slots in combinations(np.flatnonzero(gains > _MERGED_GAIN), 2):
-            first, second = (signals[slot] for slot in slots)
-            halves, scope = [_loci(first), _loci(second)], first[SCOPE]
-            loci, whole = sorted(halves[0] + halves[1]), np.full_like(first, -1)
-            if not all(halves) or scope != second[SCOPE] or LOCI + len(loci) > len(whole):
-                continue
-            whole[: LOCI + len(loci)] = len(loci), scope, PENETRANT, *loci
-            if log_prior(prior, whole) == -np.inf:
-                continue
-            members = (self.ancestry.populations[chain] == scope) | (scope == self._n_populations)
-            effect = joint_effect(self._data, self._status, members, halves)
-            if effect is not None and effect > _STRONG_EFFECT:
-                first[:], second[SIZE], second[SCOPE:] = whole, 0, -1
-                self.disease.effects[chain, slots[0], 0], self.disease.n_effects[chain, slots[0]] = effect, 1
 
     def strong_sets(self) -> list[list[int]]:
         # Where memberships are certain anyway, the loci are left as they are.
