@@ -196,3 +196,76 @@ def test_an_adjusted_run_resumes_exactly_without_its_sheet(rng, tmp_path, monkey
     sheet.unlink()
     assert popstrata.resume(tmp_path / "parts", threads=2).summary["resumed_at"] == [40]
     assert tables(tmp_path / "parts") == tables(tmp_path / "whole")
+
+
+@pytest.mark.parametrize("gaps", ["another array", "at random"])
+def test_calls_that_only_controls_lack_give_nothing(rng, gaps):
+    genotypes, labels = rng.binomial(2, 0.3, (2200, 500)), (np.arange(2200) < 200).astype(int)
+    genotypes[:200, 450] = rng.binomial(2, 0.6, 200)
+    genotypes[200:][np.s_[:1600, :400] if gaps == "another array" else rng.random((2000, 500)) < 0.3] = -1
+    genotypes[:200, 499] = -1
+    result = popstrata.run(genotypes, labels=labels, K=1, **QUICK | {"sweeps": 400})
+    assert_calibrated(result.association.p[:400])
+    assert np.isnan(result.association.p[499])
+    assert result.sets.query("probability > 0.5").loci.tolist() == ["locus451"]
+    called = genotypes[:, 450] >= 0
+    assert result.association.beta[450] == pytest.approx(
+        logistic(genotypes[called, 450], labels[called])[0][0], rel=0.01
+    )
+
+
+def test_a_few_x_loci_do_not_stand_for_sex(rng, tmp_path):
+    calls, male = (rng.random((108, 2, 800)) < 0.35).astype(int), np.arange(800) % 2 == 0
+    calls[100:, 1, male] = calls[100:, 0, male]
+    path = write_vcf(tmp_path / "x.vcf", calls, ["1"] * 100 + ["X"] * 8)
+    result = popstrata.run(path, labels=draw_labels(rng, 2.4 * male - 1.2), K=1, **QUICK | {"sweeps": 400})
+    assert result.sets.query("probability > 0.5").empty
+
+
+def test_unsorted_loci_keep_their_own_effects(rng, tmp_path):
+    calls = rng.choice(3, (40, 2, 300), p=[0.6, 0.39, 0.01]) % rng.choice([2, 3], (40, 1, 1))
+    path, labels = (
+        write_vcf(tmp_path / "a.vcf", calls, ["1"] * 40),
+        draw_labels(rng, calls[5].sum(axis=0) - 1),
+    )
+    in_order = popstrata.run(path, labels=labels, K=1, **QUICK).association
+    lines = path.read_text().splitlines()
+    path.write_text("\n".join([*lines[:4], *rng.permutation(lines[4:])]) + "\n")
+    shuffled = popstrata.run(path, labels=labels, K=1, **QUICK).association
+    pd.testing.assert_frame_equal(shuffled.sort_values("position", ignore_index=True), in_order)
+
+
+def test_a_locus_is_found_beside_a_proxy_that_is_a_covariate(rng):
+    genotypes = rng.binomial(2, 0.3, (3000, 300))
+    proxy = np.where(rng.random(3000) < 0.95, genotypes[:, 70], rng.binomial(2, 0.3, 3000))
+    labels = draw_labels(rng, 1.5 * genotypes[:, 70] - 1)
+    result = popstrata.run(genotypes, labels=labels, covar=1e-9 * proxy, K=1, **QUICK)
+    assert confident(result).loci.tolist() == ["locus71"]
+    assert result.association.se[70] > 0.15
+
+
+def test_a_covariate_may_act_in_one_population(rng):
+    study = clear_study(individuals=1600, loci=800, risk_pattern="none")
+    exposure = rng.normal(size=1600) + study.genotypes[:, 9]
+    labels = draw_labels(rng, 2 * (exposure - exposure.mean()) * study.populations)
+    tests = popstrata.run(study.genotypes, labels=labels, covar=exposure, K=2, **QUICK).association
+    assert tests.p_het[9] > 1e-3
+    assert_calibrated(tests.p_pop1)
+    assert_calibrated(tests.p_pop2)
+
+
+def test_a_population_without_cases_has_no_tests(rng):
+    study = clear_study(individuals=600, loci=600, risk_pattern="none")
+    result = popstrata.run(study.genotypes, labels=study.labels * study.populations, K=2, **QUICK)
+    assert sorted(result.association[f"p_pop{k}"].isna().all() for k in (1, 2)) == [False, True]
+    assert_calibrated(result.association.p_any)
+    assert "lack cases or controls" in result.summary["association"]["cautions"][0]
+
+
+def test_a_set_shares_its_probability_with_copies_and_none_with_constants(rng):
+    genotypes = rng.binomial(2, 0.5, (1500, 150))
+    genotypes[:, 130], genotypes[:, 101:104] = genotypes[:, 105], [0, 1, 2]
+    labels = draw_labels(rng, 2.0 * ((genotypes[:, 100] == 1) ^ (genotypes[:, 105] == 1)) - 1)
+    pips = popstrata.run(genotypes, labels=labels, K=1, **QUICK).association.pip_pop1
+    assert pips[[100, 105, 130]].tolist() == pytest.approx([1, 0.5, 0.5], abs=0.05)
+    assert not pips[101:104].any()

@@ -63,11 +63,13 @@ EXPERIMENTS = {
     ),
     "calibration": Experiment(
         {
-            "Paper scenario, 1,000 × 100": Simulated(_noise(1000, 100)),
+            "Paper scenario, 600 × 100": Simulated(_noise(600, 100)),
             "Prevalence 10% and 50%, Fst 0.02, 1,000 × 2,000": Simulated(
                 _noise(1000, 2000, case_share=(0.1, 0.5), fst=0.02)
             ),
-            "1 case to 20 controls, 2,100 × 200": Simulated(_noise(2100, 200, case_share=(1 / 21,))),
+            "1 case to 20 controls, Fst 0.02, 1,050 × 1,000": Simulated(
+                _noise(1050, 1000, case_share=(1 / 21,), fst=0.02)
+            ),
         },
         (2,),
         data_sets=200,

@@ -11,6 +11,7 @@ from popstrata_kernels.bits import wide
 from popstrata_kernels.classes import Codes
 from popstrata_kernels.effects import (
     Design,
+    all_vary,
     draw_around,
     effect_prior,
     fit_effects,
@@ -132,7 +133,7 @@ def _update_slot(
     if new[SIZE]:
         if old[SIZE]:
             new_design = design_of(proposals, disease, chain, new, anchored)
-        if new_design.n_effects:
+        if new_design.n_effects and all_vary(proposals.codes, proposals.row_of, new):
             prior = effect_prior(new_design, wide(new[KIND]))
             law = fit_effects(new_design, new, prior, fit)
             draw_around(stream, new_design, law.mean, law.variance, 1.0, trial)

@@ -6,7 +6,7 @@ A locus with one or two alleles has one row, for its last allele. Any other has 
 import numpy as np
 
 from popstrata_kernels import maths
-from popstrata_kernels.arrays import F32, I64, U32
+from popstrata_kernels.arrays import F32, I64, U32, Array
 from popstrata_kernels.bits import index, wide
 from popstrata_kernels.jit import kernel, subroutine
 from popstrata_kernels.planes import Planes
@@ -41,8 +41,10 @@ def _count(
 
 
 @kernel
-def centred_doses(planes: Planes, row_start: I64, individuals: I64, weights: F32) -> tuple[F32, F32, F32]:
-    """doses[row, individual], and frequencies and sizes [row, population], the latter counting those called.
+def centred_doses(
+    planes: Planes, row_start: I64, individuals: I64, weights: F32
+) -> tuple[F32, Array, F32, F32]:
+    """Doses and who is called [row, individual], then frequencies and numbers called [row, population].
 
     `individuals` rise, and weights are [population, individual]. A dose is the share of the called copies,
     times the locus's ploidy, so a haploid carrier counts as a homozygote. A missing call has the mean, 0.
@@ -50,6 +52,7 @@ def centred_doses(planes: Planes, row_start: I64, individuals: I64, weights: F32
     n_populations, n_individuals = weights.shape
     halves = planes.bits.view(np.uint32)
     doses = np.empty((row_start[-1], n_individuals), np.float32)
+    present = np.ones(doses.shape, np.uint8)
     frequencies = np.zeros((row_start[-1], n_populations), np.float32)
     sizes, everyone = np.empty_like(frequencies), np.empty(n_populations, np.float32)
     scratch = np.empty(32 * halves.shape[1], np.float32)
@@ -79,4 +82,5 @@ def centred_doses(planes: Planes, row_start: I64, individuals: I64, weights: F32
                     dose[n] -= mean * weights[k, n]
             for n in range(0 if complete else n_individuals):
                 dose[n] *= called[n]
-    return doses, frequencies, sizes
+                present[row, n] = called[n] > 0
+    return doses, present, frequencies, sizes

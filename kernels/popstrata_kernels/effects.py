@@ -101,6 +101,16 @@ def _varies(values: Array, marks: Array, uncalled: int) -> bool:
     return differs
 
 
+@subroutine
+def all_vary(codes: Codes, row_of: I32, signal: I32) -> bool:
+    """A locus at which everyone is alike would join any table for free."""
+    for i in range(LOCI, LOCI + signal[SIZE]):
+        classes = codes.classes[row_of[signal[i]]]
+        if not _varies(classes, classes, wide(UNCALLED)):
+            return False
+    return True
+
+
 @kernel
 def make_design(codes: Codes, row_of: I32, signal: I32, weights: F32) -> Design:
     """row_of[locus] is the locus's row in codes. Effects average to zero under weights[individual]."""

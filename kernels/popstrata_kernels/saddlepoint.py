@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from popstrata_kernels import maths
-from popstrata_kernels.arrays import F32, F64
+from popstrata_kernels.arrays import F32, F64, I64
 from popstrata_kernels.jit import kernel, reduction, subroutine
 
 _ONE = np.float32(1)
@@ -65,16 +65,18 @@ def _solve(
 
 
 @kernel
-def fit_tails(columns: F32, means: F32, scores: F64, variances: F64) -> tuple[F64, F64, F64, F64]:
+def fit_tails(
+    columns: F32, choices: F32, chosen: I64, scores: F64, variances: F64
+) -> tuple[F64, F64, F64, F64]:
     """For each row of columns: roots and walds [row, tail], the effect, and its information.
 
     They are the signed root of the likelihood ratio and the Wald statistic at the saddlepoint, both made
-    positive, for the score and for its negative.
+    positive, for the score and for its negative. A row's means are choices[chosen[row]].
     """
     roots, walds = np.empty((scores.size, 2)), np.empty((scores.size, 2))
     effects, informations = scores / variances, variances.copy()
     for row in range(scores.size):
-        column, score, variance = columns[row], scores[row], variances[row]
+        column, means, score, variance = columns[row], choices[chosen[row]], scores[row], variances[row]
         _, second, third, fourth = _derivatives(column, means, 0.0, 0.0)
         normal, t = max(variance - second, _LEAST_NORMAL_SHARE * variance), score / variance
         roots[row], walds[row] = abs(score) / math.sqrt(variance), abs(score) / math.sqrt(variance)

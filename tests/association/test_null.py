@@ -24,7 +24,11 @@ def related():
     )
     scopes = np.array([np.arange(N) % 120 < 60, np.ones(N)], float)
     kernels = np.array(
-        [components.T @ components, relationships * np.outer(scopes[0], scopes[0]), relationships]
+        [
+            *(np.outer(own, own) for own in components),
+            relationships * np.outer(scopes[0], scopes[0]),
+            relationships,
+        ]
     )
     predictor = (
         fixed[0]
@@ -33,7 +37,9 @@ def related():
     )
     cases = (rng.random(N) < expit(predictor)).astype(float)
     blocks = [Block(start + np.arange(120), matrix.astype(np.float32)) for start in (0, 120)]
-    fitted = fit_null(np.arange(N), cases, fixed, Structure(components, blocks), scopes, slack=1e-5)
+    fitted = fit_null(
+        np.arange(N), cases, fixed, Structure(components[:1], components[1:], blocks), scopes, slack=1e-5
+    )
     return fitted, fixed, lambda spreads: np.tensordot(spreads, kernels, 1)
 
 
@@ -42,11 +48,11 @@ def test_the_fit_solves_the_equations_of_pql(related):
     working = model.predictor + (model.cases - model.means) / model.variances
     best = minimize(
         lambda own: -regression.restricted_log_likelihood(working, model.variances, fixed, covariance(own)),
-        [1, 1, 1],
-        bounds=[(0, 9)] * 3,
+        [1] * 4,
+        bounds=[(0, 9)] * 4,
     )
-    assert spreads == pytest.approx(best.x, rel=0.01)
-    assert spreads.min() > 0.1
+    assert spreads == pytest.approx(best.x, rel=0.01, abs=1e-3)
+    assert np.count_nonzero(spreads) >= 3
     whole = regression.projection(model.variances, fixed, covariance(spreads))
     np.testing.assert_allclose(model.project(np.eye(N)), whole, atol=1e-4)
     np.testing.assert_allclose(whole @ working, model.cases - model.means, atol=2e-3)
@@ -81,7 +87,7 @@ def test_a_large_refit_is_the_logistic_regression():
     rng = np.random.default_rng(2)
     fixed, columns = rng.normal(size=(1, N)), rng.binomial(2, 0.3, (2, N)) - 0.6
     cases = (rng.random(N) < expit(fixed[0] + [2.5, -1] @ columns - 1)).astype(float)
-    null = fit_null(np.arange(N), cases, fixed, Structure(np.zeros((0, N)), []), np.ones((1, N))).model
+    null = fit_null(np.arange(N), cases, fixed, Structure(*np.zeros((2, 0, N)), []), np.ones((1, N))).model
     effects, errors, with_them = regression.logistic(np.vstack([columns, fixed]), cases)
     fit = refit(null, columns[None], 0, 1000)
     np.testing.assert_allclose([fit.effects[0], fit.errors[0]], [effects[:2], errors[:2]], rtol=3e-3)

@@ -131,7 +131,7 @@ def test_a_covariate_explains_away_one_pair_and_leaves_another_its_power():
     covariates = patterns + rng.normal(0, 0.5, patterns.shape)
     labels = drawn(rng, special.expit(covariates[0] + 0.7 * patterns[1] - 0.8))
     null = fit_null(
-        np.arange(4000), labels * 1.0, covariates, Structure(np.zeros((0, 4000)), []), np.ones((1, 4000))
+        np.arange(4000), labels * 1.0, covariates, Structure(*np.zeros((2, 0, 4000)), []), np.ones((1, 4000))
     ).model
     assert set(keys(scanned(calls, labels, population, 1e-10))) == {(0, 0, 1), (0, 2, 3)}
     held = scanned(calls, labels, population, 1e-10, odds_of(null, 4000))

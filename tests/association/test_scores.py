@@ -15,9 +15,11 @@ N = 1000
 
 def results(rng, weights, risks, genotypes):
     cases = (rng.random(N) < risks).astype(float)
-    null = fit_null(np.arange(N), cases, weights, Structure(np.zeros((0, N)), []), weights).model
+    null = fit_null(np.arange(N), cases, weights, Structure(*np.zeros((2, 0, N)), []), weights).model
     doses = genotypes - (genotypes @ weights.T / weights.sum(axis=1)) @ weights
-    return LocusTester(null, weights, calibration(weights)).test(doses.astype(np.float32)), cases
+    return LocusTester(null, weights, calibration(weights, cases)).test(
+        doses.astype(np.float32), np.ones(doses.shape, np.uint8)
+    ), cases
 
 
 def assert_level(logs, level, exactly=True):

@@ -10,7 +10,9 @@ from tests.reference.regression import exact_tails
 
 def fitted(column, means, score, normal=0.0):
     variance = column**2 @ (means * (1 - means)) + normal
-    results = fit_tails(np.float32([column]), np.float32(means), np.array([score]), np.array([variance]))
+    results = fit_tails(
+        np.float32([column]), np.float32([means]), np.array([0]), np.array([score]), np.array([variance])
+    )
     return [result[0] for result in results]
 
 

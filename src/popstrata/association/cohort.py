@@ -1,15 +1,16 @@
 """The labelled individuals, and all that their tests are adjusted for."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from popstrata.association.null import Fitted, Structure, fit_null
+from popstrata.association.null import Block, Fitted, Structure, fit_null
 from popstrata_kernels.arrays import F64, I64, Array, Bool
 
-_LEAST_MEMBERSHIP = 1e-3
+_LEAST_MEMBERSHIP, _MOST_SLOPES = 1e-3, 120
 NEARBY_LOCI = 500
 _MOST_NEARBY_LOCI = 5000
 
@@ -53,17 +54,17 @@ class Cohort:
 
     individuals: I64
     cases: F64
-    covariates: F64  # [column, individual]
+    covariates: F64  # [column, individual] standardised
     sex: F64  # [row, individual] one row where it is known and varies, else none
-    structure: Structure
+    components: F64  # [component, individual]
+    blocks: list[Block]
+    incomplete: bool  # whether calls are missing, and that is to be guarded against
     genome: Genome
 
     @property
     def adjusts(self) -> bool:
         """Whether there is anything beside the populations."""
-        return bool(
-            len(self.covariates) + len(self.sex) + len(self.structure.components) + len(self.structure.blocks)
-        )
+        return bool(len(self.covariates) + len(self.sex) + len(self.components) + len(self.blocks))
 
     def weights(self, memberships: Array) -> F64:
         """[population, labelled individual]. Negligible memberships become 0, which saves their cost."""
@@ -84,11 +85,13 @@ class Cohort:
     ) -> Fitted:
         """Its fixed columns are the terms, then the memberships, then the covariates."""
         fixed = np.vstack([*(term.column for term in terms), weights, self.covariates, self.sex[: int(sex)]])
+        varied = self.covariates[: _MOST_SLOPES // len(weights) * (len(weights) > 1)]
+        slopes = (varied[:, None] * weights).reshape(-1, len(self.cases)) / math.sqrt(max(len(varied), 1))
         return fit_null(
             self.individuals,
             self.cases,
             fixed,
-            self.structure,
+            Structure(self.components, slopes, self.blocks),
             scopes_of(weights),
             start,
             estimate=estimate,

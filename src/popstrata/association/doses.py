@@ -14,6 +14,7 @@ _GENOTYPES_AT_ONCE = 2**20
 
 class Doses(NamedTuple):
     values: F32  # [row, individual]
+    called: Array  # [row, individual] 1 or 0
     frequencies: F32  # [row, population]
     sizes: F32  # [row, population] individuals called
     row_start: I64  # [locus + 1]

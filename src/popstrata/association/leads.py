@@ -17,7 +17,7 @@ from popstrata.relatedness import as_lanes
 from popstrata_kernels.arrays import F32, F64, I64, Array
 from popstrata_kernels.relationship import allele_sums
 
-_LEAST_ODDS, _SLACK = 0.1, 20.0
+_LEAST_ODDS, _SLACK, _LEAST_LEFT = 0.1, 20.0, 0.05
 _ROUNDS, _WINDOW, _POOL, _POOL_VALUES = 3, 20, 60, 2**22
 _SIGNALS_EXPECTED = 0.2  # at single loci, in each scope
 _PROXIES, _RUNNERS_UP, _LARGEST_HANDICAP = 12, 12, 3.0
@@ -35,19 +35,30 @@ def _log_bayes_factors(scores: Array, variances: Array) -> Array:
     return result
 
 
-def _rough_evidence(data: Genotypes, null: NullModel, weights: F64) -> F32:
+def _rough_evidence(data: Genotypes, null: NullModel, weights: F64, covariates: F64) -> F32:
     """[scope, locus], with exact scores and binomial variances. It only ranks loci."""
-    vectors = np.zeros((2 * len(weights), data.n_individuals))
-    vectors[:, null.individuals] = np.vstack([weights * null.residuals, weights * null.variances])
+    roots, parts = np.sqrt(null.variances), [len(weights), 2 * len(weights)]
+    # What the covariates add to the memberships. A locus that they nearly determine has little variance left.
+    axes = np.linalg.qr((np.vstack([weights[weights.any(axis=1)], covariates]) * roots).T)[0].T
+    own = np.vstack(
+        [weights * null.residuals, weights * null.variances, axes[len(axes) - len(covariates) :] * roots]
+    )
+    vectors = np.zeros((len(own), data.n_individuals))
+    vectors[:, null.individuals] = own
     lanes, totals = as_lanes(vectors.T)
     evidence = np.full((len(scopes_of(weights)), data.n_loci), -np.inf, np.float32)
 
     def visit(block: Block, _: int) -> None:
         locus, sums = block.chunk.locus, allele_sums(block.chunk, lanes, totals)[:, :-1]
         called = np.array([np.bincount(locus, row)[locus] for row in sums])
-        (scores, counts), (residuals, copies) = np.split(sums, 2), np.split(called, 2)
+        (scores, counts, products), (residuals, copies, totals_called) = (
+            np.split(sums, parts),
+            np.split(called, parts),
+        )
         frequencies = (counts / copies.clip(1e-9)).clip(0, 1)
         scores, variances = scores - frequencies * residuals, copies.clip(0) * frequencies * (1 - frequencies)
+        products = products - totals_called * counts.sum(axis=0) / copies.sum(axis=0).clip(1e-9)
+        variances *= (1 - np.sum(products**2, axis=0) / variances.sum(axis=0).clip(1e-9)).clip(_LEAST_LEFT)
         if len(weights) > 1:
             scores, variances = (np.vstack([own, own.sum(axis=0)]) for own in (scores, variances))
         for row, own in zip(evidence, _log_bayes_factors(scores, variances), strict=True):
@@ -108,7 +119,7 @@ def next_terms(
     most: int,
 ) -> tuple[list[Term], F32]:
     """Those single loci and offered terms that the model lacks, and the evidence [scope, locus] for all."""
-    evidence = _rough_evidence(data, null, weights)
+    evidence = _rough_evidence(data, null, weights, cohort.covariates)
     return _step_forward(
         null, offered + _pool(data, cohort, weights, evidence), math.log(least_odds), most
     ), evidence

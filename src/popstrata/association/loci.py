@@ -10,7 +10,7 @@ import numpy as np
 from popstrata.association.cohort import Cohort, scopes_of
 from popstrata.association.doses import batches, doses_of
 from popstrata.association.leads import next_terms
-from popstrata.association.null import Fitted
+from popstrata.association.null import RELATIVES, Fitted
 from popstrata.association.scores import LocusTester, Tests, calibration
 from popstrata.chunks import Genotypes
 from popstrata_kernels.arrays import F32, F64, I64
@@ -52,7 +52,7 @@ def fit_background(data: Genotypes, cohort: Cohort, weights: F64) -> Background:
             if not any(region.start <= term.loci[0] < region.stop for region in regions):
                 spreads = cohort.null(weights, [term], marginal).spreads
                 overlap = scopes @ scopes[term.scope]
-                if spreads[1:] @ overlap < _WORTH_A_MODEL * marginal.spreads[1:] @ overlap:
+                if spreads[RELATIVES] @ overlap < _WORTH_A_MODEL * marginal.spreads[RELATIVES] @ overlap:
                     regions.append(Region(*cohort.genome.around(term.loci, _OWN_BASE_PAIRS), spreads))
     return Background(marginal, regions)
 
@@ -82,13 +82,13 @@ def scan_loci(
     shape = (int(row_start[-1]), 1 + len(weights))
     tests = Tests(*np.empty((3, *shape), np.float32), *np.empty((2, shape[0]), np.float32))
     result = Alleles(row_start, tests, np.empty(shape, np.float32), np.empty(shape[0], np.float32))
-    calibrate, done = calibration(weights), 0
+    calibrate, done = calibration(weights, cohort.cases), 0
 
     def test(tester: LocusTester, ranges: list[tuple[int, int]], first: int, last: int) -> None:
         for start, stop in ranges[first:last]:
             doses = doses_of(data.planes(start, stop), cohort.individuals, weights)
             rows = slice(row_start[start], row_start[stop])
-            for column, values in zip(tests, tester.test(doses.values), strict=True):
+            for column, values in zip(tests, tester.test(doses.values, doses.called), strict=True):
                 column[rows] = values
             sizes = result.sizes[rows] = doses.sizes.sum(axis=1)
             with np.errstate(invalid="ignore"):

@@ -1,10 +1,10 @@
 """The logistic mixed model without the tested locus, fitted by penalised quasi-likelihood.
 
-    logit P(case) = fixed columns + principal components + terms with the covariance of the relationships
+    logit P(case) = fixed columns + components + populations' own slopes + terms of relatives
 
-All but the first are random, with variances estimated by average-information REML. One term of relatives
-spans everyone, and one each population, whose causes may be its own. Relationships count only within
-blocks, which bounds the cost.
+All but the first are random, with variances estimated by average-information REML. The terms of
+relatives have the covariance of the relationships. One spans everyone, and one each population, whose causes
+may be its own. Relationships count only within blocks, which bounds the cost.
 """
 
 import math
@@ -17,6 +17,8 @@ from scipy.special import expit
 
 from popstrata_kernels.arrays import F32, F64, I64, Array
 
+RELATIVES = slice(2, None)
+"""Their place among the variances."""
 FIXED_SD = 10.0  # a prior so wide that it matters only under separation or collinearity
 _LEAST_VARIANCE, _LARGEST_SPREAD = 1e-6, 25.0
 _DAMPING, _ROWS_MIRRORED = 0.01, 128
@@ -30,9 +32,10 @@ class Block(NamedTuple):
 
 
 class Structure(NamedTuple):
-    """What the genotypes show about who resembles whom."""
+    """The random terms. Each group of columns has one variance."""
 
     components: F64  # [component, individual] each scaled by its share of the variance
+    slopes: F64  # [column, individual] covariates within single populations
     blocks: list[Block]  # of the relationship matrix
 
 
@@ -77,7 +80,7 @@ class NullModel:
 
 class Fitted(NamedTuple):
     model: NullModel
-    spreads: F64  # the variance of the components, then that of the relationships in each scope
+    spreads: F64  # the variances of the components and the slopes, then of the relatives in each scope
     fixed_effects: F64  # [fixed column, individual] what each adds to the predictor
 
     @property
@@ -110,22 +113,22 @@ def _precision(block: Block, scopes: F64, spreads: F64, variances: F64) -> Block
 
 def _images_and_traces(model: NullModel, structure: Structure, scopes: F64) -> tuple[F64, F64]:
     """For the covariance C of each random term: C times the residuals, and the trace of P C."""
-    components, images = structure.components, np.zeros((1 + len(scopes), len(model.cases)))
-    images[0] = (components @ model.residuals) @ components
-    traces = np.append(np.sum(model.project(components) * components), np.zeros(len(scopes)))
+    images, traces = np.zeros((2 + len(scopes), len(model.cases))), np.zeros(2 + len(scopes))
+    for i, group in enumerate(structure[:2]):
+        images[i], traces[i] = (group @ model.residuals) @ group, np.sum(model.project(group) * group)
     columns = np.vstack([model.residuals, model.basis]).astype(np.float32)
     for number, (members, matrix) in enumerate(structure.blocks):
         own = scopes[:, members].astype(np.float32)
         if model.precisions:
-            traces[1:] += np.sum(
+            traces[RELATIVES] += np.sum(
                 (own @ (model.precisions[number].matrix * matrix)) * own, axis=1, dtype=np.float64
             )
         else:
-            traces[1:] += own**2 @ (matrix.diagonal() * model.variances[members])
+            traces[RELATIVES] += own**2 @ (matrix.diagonal() * model.variances[members])
         inside = columns[:, members] * own[:, None]
         related = (inside.reshape(-1, len(members)) @ matrix).reshape(inside.shape)
-        images[1:, members] = related[:, 0] * own
-        traces[1:] -= np.sum(related[:, 1:] * inside[:, 1:], axis=(1, 2), dtype=np.float64)
+        images[RELATIVES, members] = related[:, 0] * own
+        traces[RELATIVES] -= np.sum(related[:, 1:] * inside[:, 1:], axis=(1, 2), dtype=np.float64)
     return images, traces
 
 
@@ -163,12 +166,17 @@ def fit_null(
     predictor = (
         start.model.predictor if start else np.full(len(cases), math.log(cases.sum() / (1 - cases).sum()))
     )
-    spreads = start.spreads if start else np.zeros(1 + len(scopes))
-    estimate &= bool(len(structure.components) or structure.blocks)
+    spreads = start.spreads if start else np.zeros(2 + len(scopes))
+    estimate &= any(len(part) for part in structure)
     for steps_left in reversed(range(_MOST_STEPS)):
-        design = np.vstack([scaled, math.sqrt(spreads[0]) * structure.components]) if spreads[0] else scaled
-        variances, blocks = _variances(predictor), structure.blocks if spreads[1:].any() else []
-        precisions = [_precision(block, scopes, spreads[1:], variances) for block in blocks]
+        design = np.vstack(
+            [
+                scaled,
+                *(math.sqrt(own) * group for own, group in zip(spreads, structure[:2], strict=False) if own),
+            ]
+        )
+        variances, blocks = _variances(predictor), structure.blocks if spreads[RELATIVES].any() else []
+        precisions = [_precision(block, scopes, spreads[RELATIVES], variances) for block in blocks]
         model = NullModel(individuals, cases, predictor, design, precisions)
         new, change = _spread_step(model, structure, scopes, spreads) if estimate else (spreads, 0.0)
         settled = change < slack * _SPREAD_TOLERANCE

@@ -39,7 +39,8 @@ def cauchy(logs: Array, starts: Array) -> F64:
     terms = 1 / np.tan(np.pi * np.exp(logs.clip(_SMALLEST_LOG, math.log(_LARGEST_COMBINED))))
     mean = np.add.reduceat(np.nan_to_num(terms), starts) / counts.clip(1)
     plain = (counts <= 1) | (least < _SMALLEST_LOG)
-    return np.where(plain, least + np.log(counts.clip(1)), np.log(np.arctan2(1, mean) / np.pi))
+    result: F64 = np.where(plain, least + np.log(counts.clip(1)), np.log(np.arctan2(1, mean) / np.pi))
+    return result
 
 
 class Calibration:

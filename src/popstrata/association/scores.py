@@ -12,13 +12,15 @@ from scipy.special import ndtri_exp
 
 from popstrata.association import pvalues
 from popstrata.association.doses import rows_at_once
+from popstrata.association.missingness import means_among_called
 from popstrata.association.null import NullModel
 from popstrata.association.refit import refit
-from popstrata_kernels.arrays import F32, F64, Array
+from popstrata_kernels.arrays import F32, F64, I64, Array, Bool
 from popstrata_kernels.saddlepoint import fit_tails
 
 _NORMAL_UP_TO = 2.0  # standard deviations; past this the saddlepoint takes over
 _LEAST_INFORMATION, _LEAST_SHARE = 1e-3, 1e-4
+_FEWEST_OF_A_LABEL = 0.5
 # A strong effect moves the other terms, so the model is fitted again, with a prior that ends separation.
 _STRONG_LOG_P, _STRONG_EFFECT, _WIDE_SD = np.log(1e-5), 0.3, 6.0
 
@@ -65,9 +67,15 @@ def _differences(covariance: F64) -> F64:
     return contrasts[:, 1:]
 
 
-def calibration(weights: F64) -> pvalues.Calibration | None:
+def testable(weights: Array, cases: F64) -> Bool:
+    """Which populations have both cases and controls."""
+    result: Bool = np.minimum(weights @ cases, weights @ (1 - cases)) >= _FEWEST_OF_A_LABEL
+    return result
+
+
+def calibration(weights: F64, cases: F64) -> pvalues.Calibration | None:
     """For the combination of the common test and the populations' tests, at a typical locus."""
-    present = weights[weights.sum(axis=1) > 1]
+    present = weights[testable(weights, cases)]
     if len(present) < 2:
         return None
     covariance = present @ present.T
@@ -82,7 +90,7 @@ class LocusTester:
 
     def __init__(self, null: NullModel, weights: F64, calibrate: pvalues.Calibration | None) -> None:
         self._null, self._weights, self._calibrate = null, weights.astype(np.float32), calibrate
-        self._means = null.means.clip(1e-6, 1 - 1e-6).astype(np.float32)
+        self._testable = testable(weights, null.cases)
         lanes = np.vstack([null.residuals, null.basis])
         self._members = [slice(None) if own.mean() > 0.3 else np.flatnonzero(own) for own in weights > 0]
         self._lanes = [
@@ -116,11 +124,33 @@ class LocusTester:
                 ) @ weights.T
         least = 10 * _LEAST_SHARE * np.diagonal(covariance, axis1=1, axis2=2) + _LEAST_INFORMATION
         covariance -= products[..., 1:] @ products[..., 1:].mT
-        varies = np.diagonal(covariance, axis1=1, axis2=2) > least
+        varies = (np.diagonal(covariance, axis1=1, axis2=2) > least) & self._testable
         return products[..., 0] * varies, covariance * varies[:, None] * varies[..., None]
 
-    def test(self, doses: F32) -> Tests:
+    def _among_called(self, doses: F32, called: Array, scores: F64, covariance: F64) -> tuple[F32, I64]:
+        """Put right the rows whose missing calls follow the labels.
+
+        Returns some vectors of means, the model's own first, and which of them each row has.
+        """
+        null, weights = self._null, self._weights
+        choices, chosen = null.means[None].astype(np.float32), np.zeros(len(doses), np.int64)
+        gapped = np.flatnonzero(~called.all(axis=1))
+        if gapped.size:
+            rows, means = means_among_called(null, weights, called[gapped].astype(np.float32))
+            rows, squares = gapped[rows], np.square(doses[gapped[rows]])
+            before, after = ((squares * own * (1 - own)) @ np.square(weights.T) for own in (choices, means))
+            fewest = np.minimum(
+                *(called[rows] @ (weights * label).T for label in (null.cases, 1 - null.cases))
+            )
+            scales = np.sqrt(after / before.clip(1e-12)) * (fewest >= _FEWEST_OF_A_LABEL)
+            scores[rows] += (doses[rows] * (choices - means)) @ weights.T
+            covariance[rows] *= scales[:, None] * scales[..., None]
+            choices, chosen[rows] = np.vstack([choices, means]), 1 + np.arange(len(rows))
+        return choices.clip(1e-6, 1 - 1e-6), chosen
+
+    def test(self, doses: F32, called: Array) -> Tests:
         scores, covariance = self.scores(doses)
+        choices, chosen = self._among_called(doses, called, scores, covariance)
         count, n_populations = scores.shape
         contrasts = np.ones((count, 1, n_populations))
         if n_populations > 1:
@@ -133,7 +163,7 @@ class LocusTester:
         least = _LEAST_INFORMATION + _LEAST_SHARE * np.max(contrasts**2 * diagonal[:, None], axis=2)
         variances[variances < least] = np.nan
         effects, errors, log_p = self._single_tests(
-            doses, contrasts, (contrasts @ scores[..., None])[..., 0], variances
+            doses, contrasts, (contrasts @ scores[..., None])[..., 0], variances, choices, chosen
         )
 
         squares = ndtri_exp(log_p[:, 1 + n_populations :] - np.log(2)) ** 2
@@ -144,14 +174,18 @@ class LocusTester:
         strong = np.flatnonzero(((log_p < _STRONG_LOG_P) & (np.abs(effects) > _STRONG_EFFECT)).any(axis=1))
         step = max(1, rows_at_once(doses.shape[1]) // n_populations)
         for rows in (strong[i : i + step] for i in range(0, len(strong), step)):
-            effects[rows], errors[rows], differ[rows] = self._refit(doses[rows])
+            effects[rows], errors[rows], differ[rows] = self._refit(
+                doses[rows], (1 - called[rows]) * (chosen[rows, None] > 0)
+            )
         effects[np.isnan(log_p)] = errors[np.isnan(log_p)] = np.nan
         log_p_any = log_p[:, 0]
         if self._calibrate:
             log_p_any = self._calibrate(pvalues.cauchy(log_p.T, np.zeros(1, int))[0])
         return Tests(effects, errors, log_p, log_p_any, pvalues.chi_square(differ, freedom))
 
-    def _single_tests(self, doses: F32, contrasts: F64, scores: F64, variances: F64) -> tuple[F64, F64, F64]:
+    def _single_tests(
+        self, doses: F32, contrasts: F64, scores: F64, variances: F64, choices: F32, chosen: I64
+    ) -> tuple[F64, F64, F64]:
         """The effect, error and log p of each [row, contrast]."""
         z, effects, informations = scores / np.sqrt(variances), scores / variances, variances.copy()
         log_p, step = pvalues.normal(z), rows_at_once(doses.shape[1]) // 2
@@ -161,20 +195,25 @@ class LocusTester:
             columns = self._null.project((contrasts[own].astype(np.float32) @ self._weights) * doses[own[0]])
             columns /= self._null.variances.astype(np.float32)
             roots, walds, effects[own], informations[own] = fit_tails(
-                columns, self._means, scores[own], variances[own]
+                columns, choices, chosen[own[0]], scores[own], variances[own]
             )
             log_p[own] = pvalues.saddlepoint(roots, walds)
         return effects, 1 / np.sqrt(informations), log_p
 
-    def _refit(self, doses: F32) -> tuple[F64, F64, F64]:
-        """Effects, errors, and the likelihood ratio statistic for their differing."""
-        common = apart = refit(self._null, doses[:, None], 0, _WIDE_SD)
-        if len(self._weights) > 1:
-            apart = refit(self._null, doses[:, None] * self._weights, 0, _WIDE_SD)
+    def _refit(self, doses: F32, gaps: Array) -> tuple[F64, F64, F64]:
+        """Effects, errors, and the likelihood ratio statistic for their differing.
+
+        The individuals in `gaps` get baselines of their own.
+        """
+        weights = self._weights
+        baselines = gaps[:, None] * weights[: None if gaps.any() else 0]
+        common = apart = refit(self._null, np.hstack([doses[:, None], baselines]), 0, _WIDE_SD)
+        if len(weights) > 1:
+            apart = refit(self._null, np.hstack([doses[:, None] * weights, baselines]), 0, _WIDE_SD)
         ratio = 2 * (apart.gain - common.gain)
-        ratio += (np.sum(apart.effects**2, axis=1) - common.effects[:, 0] ** 2) / _WIDE_SD**2
+        ratio += (np.sum(apart.effects**2, axis=1) - np.sum(common.effects**2, axis=1)) / _WIDE_SD**2
         return (
-            np.hstack([common.effects, apart.effects]),
-            np.hstack([common.errors, apart.errors]),
+            np.hstack([common.effects[:, :1], apart.effects[:, : len(weights)]]),
+            np.hstack([common.errors[:, :1], apart.errors[:, : len(weights)]]),
             ratio.clip(0),
         )

@@ -15,7 +15,7 @@ from popstrata_kernels.arrays import F64, I64, Array
 Opener = Callable[[I64], AbstractContextManager[Genotypes]]
 """Gives the genotypes of some loci."""
 
-_COMPONENTS, _MOST_COMPONENTS, _PROBES = 16, 48, 16
+_COMPONENTS, _MOST_COMPONENTS, _FLIPS = 16, 48, 3
 _LEAST_DEVIATIONS, _LEAST_EXCESS, _MOST_FAMILY_SHARE = 6.0, 0.1, 0.35
 LARGEST_BLOCK, _MOST_ENTRIES, _SMALLEST_BLOCK = 2500, 25_000_000, 96
 MOST_RELATIONSHIP_LOCI = 20_000
@@ -27,11 +27,14 @@ def largest_block(n_individuals: int) -> int:
 
 
 def _relative_variances(data: Genotypes, vectors: F64) -> F64:
-    """The genotypes' variance along each unit column, over that along random ones."""
-    probes = np.random.default_rng(1).standard_normal((data.n_individuals, _PROBES))
-    both = np.hstack([vectors, probes / np.linalg.norm(probes, axis=0)])
-    variances = np.sum(both * relationship_product(data, both), axis=0)
-    result: F64 = variances[:-_PROBES] / max(float(np.median(variances[-_PROBES:])), 1e-9)
+    """The genotypes' variance along each column, over that along the same column with random signs.
+
+    So individuals who merely vary more than others, having more calls or more rare alleles, are no structure.
+    """
+    signs = np.random.default_rng(1).choice([-1, 1], (_FLIPS, data.n_individuals, 1))
+    both = np.hstack([vectors, *(signs * vectors)])
+    variances = np.sum(both * relationship_product(data, both), axis=0).reshape(1 + _FLIPS, -1)
+    result: F64 = variances[0] / np.median(variances[1:], axis=0).clip(1e-9)
     return result
 
 
@@ -93,13 +96,19 @@ def relationship_blocks(data: Genotypes, individuals: I64, groups: list[I64], wi
     """
     blocks = [Block(group, np.zeros((len(group), len(group)), np.float32)) for group in groups]
     axes, everyone = np.linalg.qr(without.T)[0].astype(np.float32), np.ones((1, len(individuals)))
+    calls = np.ones(len(individuals), np.float32)
     for start, stop in batches(0, data.n_loci, len(individuals)):
         doses = doses_of(data.planes(start, stop), individuals, everyone)
         spread = doses.frequencies * (1 - doses.frequencies) + SINGLETON_SOFTENING / (2 * len(individuals))
         values = (doses.values - (doses.values @ axes) @ axes.T) / np.sqrt(spread, dtype=np.float32)
+        calls += doses.called.sum(axis=0, dtype=np.float32)
         for members, matrix in blocks:
             own = values[:, members]
             matrix += own.T @ own
+    # Otherwise the diagonal would tell those with more calls, who may be the cases, from the rest.
+    for members, matrix in blocks:
+        matrix /= np.sqrt(calls[members])
+        matrix /= np.sqrt(calls[members, None])
     scale = np.concatenate([block.matrix.diagonal() for block in blocks]).mean()
     for _, matrix in blocks:
         matrix /= max(scale, 1e-9)

@@ -29,7 +29,7 @@ def by_locus(alleles: Alleles, loci: I64) -> tuple[I64, dict[str, Array]]:
     strength = np.fmin.reduce(tests.log_p[rows], axis=1)
     # The commonest allele yields to another that says nearly the same.
     strength[starts] += 1
-    best = rows[np.lexsort((strength, np.repeat(loci, counts)))[starts]]
+    best = rows[np.lexsort((strength, np.repeat(starts, counts)))[starts]]
     log_p = pvalues.cauchy(tests.log_p[rows], starts)
     columns: dict[str, Array] = {
         "frequency": alleles.frequencies[best, 0],
@@ -51,6 +51,11 @@ def by_locus(alleles: Alleles, loci: I64) -> tuple[I64, dict[str, Array]]:
         f"{name}_pop{k}": values[:, k] for name, values in each.items() for k in range(1, log_p.shape[1])
     }
     return best - alleles.row_start[loci] + (counts == 1), columns
+
+
+def combined(alleles: Alleles) -> F64:
+    """[locus] the logarithm of p_any."""
+    return pvalues.cauchy(alleles.tests.log_p_any, alleles.row_start[:-1])
 
 
 def inflation(alleles: Alleles) -> float | None:

@@ -25,6 +25,12 @@ def _report_run(summary: dict[str, Any], folder: object) -> str:
         lines.append(f"Signal in {where}: {row['loci']} (probability {row['probability']:.2f})")
     if summary["cases"] and not summary["signals"]:
         lines.append("No signal was found.")
+    if tests := summary["association"]:
+        inflation = f" Genomic inflation: {tests['inflation']:.2f}" if tests["inflation"] else ""
+        lines.append(
+            f"Loci with p_any below {tests['threshold']:.2g}: "
+            f"{tests['significant_loci']:,} of {tests['loci_tested']:,}.{inflation}"
+        )
     return "\n".join([*lines, f"Results are in {folder}"])
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from popstrata.association import structure
 from popstrata.association.cohort import Cohort, Genome
-from popstrata.association.null import Structure
+from popstrata.association.sex import single_x_chances
 from popstrata.driver.streams import Streams
 from popstrata.formats.source import counted
 from popstrata.genotypes import CASE, UNLABELLED
@@ -62,18 +62,24 @@ def make_cohort(
             blocks = structure.relationship_blocks(
                 data, individuals, groups, components[: 0 if whole else None]
             )
-    one_x = survey.one_x[individuals]
-    sex = one_x[None][: int(settings.correction != "none" and one_x.any() and not one_x.all())]
-    sex_linked = np.repeat(
-        np.isin(survey.chromosome_kinds, (Kind.X, Kind.Y)), np.diff(store.chromosome_start)
+    corrects, kinds = (
+        settings.correction != "none",
+        np.repeat(survey.chromosome_kinds, np.diff(store.chromosome_start)),
     )
+    with streams.opened(keep=False) as data:
+        sex = single_x_chances(data, np.flatnonzero(kinds == Kind.X), survey.x_copies, individuals)[
+            : int(corrects)
+        ]
+    centred = covariates[individuals] - covariates[individuals].mean(axis=0)
     cohort = Cohort(
         individuals,
         (labels[individuals] == CASE).astype(np.float64),
-        covariates[individuals].T,
-        sex.astype(np.float64),
-        Structure(components, blocks),
-        Genome(store.chromosome_start, store.positions(), sex_linked),
+        (centred / centred.std(axis=0)).T,
+        sex,
+        components,
+        blocks,
+        corrects and bool(survey.call_rate.min() < 1),
+        Genome(store.chromosome_start, store.positions(), np.isin(kinds, (Kind.X, Kind.Y))),
     )
     parts = {
         counted(len(cohort.covariates), "covariate column"): len(cohort.covariates),

@@ -12,18 +12,16 @@ import numba
 import numpy as np
 
 from popstrata import __version__, result
-from popstrata.association import summaries
 from popstrata.driver import adjustment, quality
-from popstrata.driver.analysis import Analysis
 from popstrata.driver.locus_tables import LocusTables
 from popstrata.driver.manifest import Manifest
+from popstrata.driver.overview import overview
 from popstrata.driver.tables import TableBuilder
 from popstrata.files import written_whole
 from popstrata.formats import exports
 from popstrata.formats.result_tables import write_table
 from popstrata.formats.traces import write_traces
 from popstrata.genotypes import CASE, CONTROL
-from popstrata.sampler.disease_prior import uncertainty
 from popstrata.sampler.draws import PER_SIGNAL
 from popstrata.survey import Kind
 
@@ -81,26 +79,6 @@ def _write_exports(builder: TableBuilder, manifest: Manifest, folder: Path) -> N
         adjustment.save(folder, manifest.run_id, labels, memberships, null, adjusts)
 
 
-def _association(analysis: Analysis, manifest: Manifest) -> dict[str, Any]:
-    structure, fitted = analysis.cohort.structure, analysis.background.fitted
-    terms = ["components", *(f"relatives_pop{k}" for k in range(1, len(fitted.spreads) - 1)), "relatives"]
-    return {
-        "inflation": summaries.inflation(analysis.alleles),
-        "loci_tested": int(
-            np.sum(
-                ~np.isnan(
-                    np.fmin.reduceat(analysis.alleles.tests.log_p[:, 0], analysis.alleles.row_start[:-1])
-                )
-            )
-        ),
-        "covariates": manifest.covariates,
-        "components": len(structure.components),
-        "individuals_in_blocks": sum(len(block.members) for block in structure.blocks),
-        "variances": dict(zip(terms, fitted.spreads.round(4).tolist(), strict=True)),
-        "membership_uncertainty": round(uncertainty(analysis.memberships[None]), 4),
-    }
-
-
 def _write_traces(builder: TableBuilder, path: Path) -> None:
     schedule, alignment = builder.chains.schedule, builder.findings.alignment
     traces = {
@@ -143,7 +121,7 @@ def _summary(builder: TableBuilder, manifest: Manifest) -> dict[str, Any]:
             name: {key: _finite(value) for key, value in asdict(mixing).items()}
             for name, mixing in best.mixing.items()
         },
-        "association": builder.analysis and _association(builder.analysis, manifest),
+        "association": builder.analysis and overview(builder, builder.analysis, manifest.covariates),
         "quality": quality.summary(builder.study.survey) | {"left_out_of_tests": left_out},
         "settings": asdict(manifest.settings),
         "input": {

@@ -47,11 +47,11 @@ class Study:
 
     @property
     def adviser(self) -> Adviser | None:
-        """Independent loci and unrelated individuals need none."""
+        """Complete calls at independent loci in unrelated individuals need none."""
         linked = bool(np.mean(self.survey.reasons == Reason.LINKED) > _SHARE_THAT_IS_LINKAGE)
         return (
             Adviser(self.data, self.cohort, linked)
-            if self.cohort and (linked or self.cohort.adjusts)
+            if self.cohort and (linked or self.cohort.adjusts or self.cohort.incomplete)
             else None
         )
 
@@ -104,7 +104,9 @@ def open_study(
         if (labels != UNLABELLED).any():
             components, groups = find_groups(Streams(store, allowed), found, labels, settings)
             # A block, its precisions under two models, and room to work. The design has about as many copies.
-            columns = settings.K + len(components) + covariates.shape[1] + settings.max_signals
+            columns = (
+                settings.K + len(components) + (1 + settings.K) * covariates.shape[1] + settings.max_signals
+            )
             allowed = plan(
                 store,
                 manifest,

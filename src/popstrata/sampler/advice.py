@@ -7,6 +7,7 @@ import numpy as np
 
 from popstrata.association.cohort import Cohort, Term, scopes_of
 from popstrata.association.leads import select_terms
+from popstrata.association.missingness import Balance
 from popstrata.chunks import Genotypes
 from popstrata.sampler.sets import codes_of
 from popstrata_kernels.arrays import F64, I32, Array
@@ -41,12 +42,22 @@ def pattern_columns(codes: Codes, rows: list[int], kind: int, cohort: Cohort, sc
 
 
 def as_term(
-    data: Genotypes, cohort: Cohort, weights: F64, signal: I32, effects: Array, log_prior_odds: float
+    data: Genotypes,
+    cohort: Cohort,
+    weights: F64,
+    balance: Balance | None,
+    signal: I32,
+    effects: Array,
+    log_prior_odds: float,
 ) -> Term:
     """A signal with its effects fixed up to their scale. Each further effect that was fitted costs a nat."""
     loci, scope = signal[LOCI : LOCI + signal[SIZE]].tolist(), int(signal[SCOPE])
     columns = pattern_columns(
-        codes_of(data, loci), list(range(len(loci))), int(signal[KIND]), cohort, scopes_of(weights)[scope]
+        codes_of(data, loci, balance),
+        list(range(len(loci))),
+        int(signal[KIND]),
+        cohort,
+        scopes_of(weights)[scope],
     )
     used = int(np.count_nonzero(columns.any(axis=1)))
     return Term(tuple(loci), scope, effects[: len(columns)] @ columns, log_prior_odds - max(used - 1, 0))
@@ -58,10 +69,12 @@ class Adviser:
     cohort: Cohort
     linked: bool  # whether the loci are in linkage
 
-    def advise(self, memberships: Array, held: list[tuple[I32, F64, float]], most: int) -> Advice:
+    def advise(
+        self, weights: F64, balance: Balance | None, held: list[tuple[I32, F64, float]], most: int
+    ) -> Advice:
         """`held` are a chain's signals, with their effects and log prior odds."""
-        cohort, weights = self.cohort, self.cohort.weights(memberships)
-        offered = [as_term(self.data, cohort, weights, *signal) for signal in held]
+        cohort = self.cohort
+        offered = [as_term(self.data, cohort, weights, balance, *signal) for signal in held]
         terms, fitted, leads = select_terms(self.data, cohort, weights, offered, most)
         # Chains may cluster relatives in different ways, so there the offset holds the populations too.
         own = len(terms) + len(weights) * (not fitted.has_relatives)

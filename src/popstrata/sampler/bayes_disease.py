@@ -6,6 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
+from popstrata.association.missingness import balance, no_balance
 from popstrata.chunks import Genotypes
 from popstrata.genotypes import CASE, CONTROL
 from popstrata.sampler.advice import Adviser
@@ -97,6 +98,8 @@ class BayesDisease(DiseaseModel):
         self.state = self.disease._asdict() | self._shortlist.state
         if adviser:
             self.state |= {"offset": self.labels.offset, "label_chances": self.label_chances}
+        self._balance = no_balance(len(labels)) if adviser and adviser.cohort.incomplete else None
+        self.state |= self._balance._asdict() if self._balance else {}
         self.by_population = [self.disease.baselines, self.disease.centring, *self._shortlist.state.values()]
 
     def update(self, sweep: int) -> None:
@@ -151,10 +154,22 @@ class BayesDisease(DiseaseModel):
             )
             if self.prior
         ]
-        offset, leads = self._adviser.advise(weights, held, self.n_slots)
-        self.labels.offset[self._adviser.cohort.individuals] = offset
+        cohort = self._adviser.cohort
+        # Only once, while there is no signal whose calls would change under it.
+        if self._balance and not self._balance.variances.any():
+            for array, values in zip(
+                self._balance, balance(cohort, cohort.weights(weights), len(self._status)), strict=True
+            ):
+                array[:] = values
+            self.restored()
+        offset, leads = self._adviser.advise(cohort.weights(weights), self._balance, held, self.n_slots)
+        self.labels.offset[cohort.individuals] = offset
         if self.prior:
             self._shortlist.set_leads(leads, (members @ weights.T.astype(np.float64)).argmax(axis=2))
+
+    def restored(self) -> None:
+        if self._balance:
+            self._pool.reload(self._balance)
 
     def adapt(self, may_disturb: bool) -> None:
         disease = self.disease

@@ -245,6 +245,7 @@ class Chains:
         """Once the live arrays have been filled from a snapshot, take the rest of it."""
         self.set_populations(self.ancestry.populations)
         self.frequencies.restored()
+        self.disease.restored()
         self.traces = Traces(
             {
                 name.removeprefix("traces/"): array

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from popstrata.association.missingness import Balance
 from popstrata.chunks import Genotypes
 from popstrata.sampler.sets import empty_codes, read_codes
 from popstrata_kernels.arrays import I32
@@ -22,9 +23,14 @@ class CodePool:
         self.codes = empty_codes(n_rows, data.n_individuals)
         self.row_of: I32 = np.full(data.n_loci, -1, np.int32)
         self._locus, self._last_used, self._clock = np.full(n_rows, -1), np.zeros(n_rows, np.int64), 0
+        self.reload(None)
+
+    def reload(self, balance: Balance | None) -> None:
+        data, self._balance = self._data, balance
+        self.row_of[:] = self._locus[:] = -1
         if self._complete:
             for start in range(0, data.n_loci, 1024):
-                read_codes(data, start, min(start + 1024, data.n_loci), self.codes, start)
+                read_codes(data, start, min(start + 1024, data.n_loci), self.codes, start, balance)
             self.row_of[:] = np.arange(data.n_loci)
 
     def fetch(self, *wanted: I32) -> None:
@@ -39,5 +45,5 @@ class CodePool:
             row = int(self._last_used.argmin())
             if self._locus[row] >= 0:
                 self.row_of[self._locus[row]] = -1
-            read_codes(self._data, locus, locus + 1, self.codes, row)
+            read_codes(self._data, locus, locus + 1, self.codes, row, self._balance)
             self.row_of[locus], self._locus[row], self._last_used[row] = row, locus, self._clock

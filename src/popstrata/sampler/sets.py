@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from popstrata.association.missingness import Balance
 from popstrata.chunks import Block, Genotypes
 from popstrata_kernels.arrays import F64, I64
 from popstrata_kernels.bits import by_individual
@@ -60,14 +61,19 @@ def empty_codes(n_rows: int, n_individuals: int) -> Codes:
     return Codes(np.empty(shape, np.uint8), np.empty(shape, np.uint8), *np.zeros((2, n_rows), np.int64))
 
 
-def read_codes(data: Genotypes, start: int, stop: int, codes: Codes, first_row: int) -> None:
-    write_codes(classify(data.planes(start, stop), data.n_individuals), codes, first_row)
+def read_codes(
+    data: Genotypes, start: int, stop: int, codes: Codes, first_row: int, balance: Balance | None
+) -> None:
+    classes = classify(data.planes(start, stop), data.n_individuals)
+    write_codes(classes, codes, first_row)
+    if balance:
+        balance.apply(codes, first_row + np.flatnonzero(classes.has_missing))
 
 
-def codes_of(data: Genotypes, loci: list[int]) -> Codes:
+def codes_of(data: Genotypes, loci: list[int], balance: Balance | None = None) -> Codes:
     codes = empty_codes(len(loci), data.n_individuals)
     for row, locus in enumerate(loci):
-        read_codes(data, locus, locus + 1, codes, row)
+        read_codes(data, locus, locus + 1, codes, row, balance)
     return codes
 
 

@@ -15,6 +15,7 @@ from scipy.special import expit, logsumexp, softmax
 
 from popstrata.association.cohort import Cohort, Term, scopes_of
 from popstrata.association.doses import batches, doses_of, rows_at_once
+from popstrata.association.missingness import balance
 from popstrata.association.null import FIXED_SD, NullModel
 from popstrata.association.refit import refit
 from popstrata.chunks import Genotypes
@@ -67,6 +68,7 @@ class FineMapper:
     ) -> None:
         self._data, self._cohort, self._weights, self._records = data, cohort, weights, records
         self._prior, self._n_slots, self._scopes = prior, n_slots, scopes_of(weights)
+        self._balance = balance(cohort, weights, data.n_individuals) if cohort.incomplete else None
 
     def _row(self, loci: list[int], form: _Form) -> I32:
         return np.array([len(loci), form.scope, form.kind, *loci], np.int32)
@@ -85,6 +87,7 @@ class FineMapper:
             self._data,
             self._cohort,
             self._weights,
+            self._balance,
             self._row(loci, form),
             effects,
             self._log_prior_odds(loci, form),
@@ -155,7 +158,7 @@ class FineMapper:
         result, best_rough, step = np.full(len(proxies), -np.inf), 0.0, max(rows_at_once(len(scope)) // 16, 1)
         for start in range(0, len(proxies), step):
             some = proxies[start : start + step].tolist()
-            codes, fixed = codes_of(self._data, others + some), list(range(len(others)))
+            codes, fixed = codes_of(self._data, others + some, self._balance), list(range(len(others)))
             each = [
                 pattern_columns(codes, [*fixed, len(others) + i], form.kind, self._cohort, scope)
                 for i in range(len(some))
@@ -192,41 +195,54 @@ class FineMapper:
     def _weigh(self, signal: Signal, null: NullModel, overstatement: float) -> Signal:
         loci, forms = _shape(self._records, signal)
         priors = np.array([[self._log_prior_odds(loci, form)] for form in forms])
-        corrected, credible = overstatement > _MOST_OVERSTATED, []
+        shares = np.array([[len(form.records) / len(signal.members)] for form in forms])
+        corrected, credible, tables = overstatement > _MOST_OVERSTATED, [], []
         for locus in loci:
             others = [other for other in loci if other != locus]
             proxies = self._proxies(locus, forms[0].scope)
             proxies, log_odds = proxies[~np.isin(proxies, others)], priors
             if corrected or len(proxies) > 1:
-                log_odds = priors + [self._evidence(null, others, proxies, form) for form in forms]
-            log_odds = log_odds.clip(-1e9)
-            chances = softmax(log_odds)
+                log_odds = (priors + [self._evidence(null, others, proxies, form) for form in forms]).clip(
+                    -1e9
+                )
+            # The chains can judge between forms only where there is no proxy that they might have missed.
+            chances = softmax(log_odds) if len(proxies) > 1 else shares / shares.sum()
             credible.append(self._credible_set(proxies, chances.sum(axis=0), forms[0].scope))
+            tables.append((proxies, chances))
 
-        covered = np.concatenate([form.records for form in forms])
-        share, probability = len(covered) / len(signal.members), signal.probability
+        probability = signal.probability
         if corrected:
             total = logsumexp(log_odds if len(loci) == 1 else log_odds[:, 0])
-            probability = round(float(expit(total - math.log(share))), 3)
-        scale = probability / signal.probability
+            probability = round(float(expit(total - math.log(shares.sum()))), 3)
+        covered = probability * float(shares.sum())
         signal = replace(
             signal,
             probability=probability,
-            set_probability=round(signal.set_probability * scale, 3),
+            set_probability=round(signal.set_probability * probability / signal.probability, 3),
+            gain=signal.gain / overstatement,
             credible_sets=credible,
             overstatement=overstatement,
-            weight=scale,
+            weight=probability / signal.probability,
+            replaced=np.concatenate([form.records for form in forms]),
+            spread=[
+                (form.scope, proxies, covered * own)
+                for proxies, chances in tables
+                for form, own in zip(forms, chances, strict=True)
+            ],
         )
-        if len(loci) > 1 or len(proxies) == 1:
+        return (
+            self._led_by_best(signal, *tables[0], covered) if len(loci) == 1 and len(proxies) > 1 else signal
+        )
+
+    def _led_by_best(self, signal: Signal, proxies: I64, chances: F64, covered: float) -> Signal:
+        """Name the most probable single locus, among those whose effects the chains have sampled."""
+        rows = self._records.loci[signal.members]
+        single = (rows >= 0).sum(axis=1) == 1
+        probabilities = covered * chances.sum(axis=0) * np.isin(proxies, rows[single, 0])
+        best = int(probabilities.round(6).argmax())
+        if len(signal.loci) > 1 and signal.set_probability > probabilities[best]:
             return signal
-        spread = [
-            (form.scope, proxies, probability * share * own) for form, own in zip(forms, chances, strict=True)
-        ]
-        exact = signal.set_probability
-        if signal.loci == loci:
-            exact = round(
-                probability * share * float(chances[:, 0].sum())
-                + scale * len(np.setdiff1d(signal.exact, covered)) / self._records.n_draws,
-                3,
-            )
-        return replace(signal, set_probability=min(exact, probability), replaced=covered, spread=spread)
+        exact = signal.members[single & (rows[:, 0] == proxies[best])]
+        uncounted = len(np.setdiff1d(exact, signal.replaced)) * signal.weight / self._records.n_draws
+        probability = min(round(float(probabilities[best]) + uncounted, 3), signal.probability)
+        return replace(signal, loci=[int(proxies[best])], exact=exact, set_probability=probability)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
@@ -63,7 +63,9 @@ class Signal:
     credible_sets: Sequence[CredibleSet] = ()  # one for each locus
     overstatement: float = 1.0  # of the information about its effects, by the chains
     weight: float = 1.0  # of each record, now that the probability is better known
-    replaced: I64 | None = None  # records for which `spread` stands in
+    replaced: I64 = field(
+        default_factory=lambda: np.zeros(0, np.int64)
+    )  # records for which `spread` stands in
     spread: Sequence[tuple[int, I64, F64]] = ()  # a scope, loci and their probabilities
 
 
@@ -95,8 +97,7 @@ def inclusion(records: Records, signals: list[Signal], n_populations: int, n_loc
     result, weights = np.zeros((n_populations, n_loci)), np.ones(len(records.draw))
     for signal in signals:
         weights[signal.members] = signal.weight
-        if signal.replaced is not None:
-            weights[signal.replaced] = 0
+        weights[signal.replaced] = 0
         for scope, loci, chances in signal.spread:
             result[scope if scope < n_populations else slice(None), loci] += chances
     for k in range(n_populations):
