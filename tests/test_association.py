@@ -56,7 +56,7 @@ def test_a_covariate_holds_for_sets_as_well_as_loci(rng):
 @pytest.mark.parametrize("largest_block", [2500, 100])
 def test_a_trait_that_runs_in_families(rng, largest_block, monkeypatch):
     monkeypatch.setattr("popstrata.association.structure.LARGEST_BLOCK", largest_block)
-    genotypes = siblings(rng, 80, 10, 2000)
+    genotypes = siblings(rng, 80, 10, rng.uniform(0.1, 0.5, 2000))
     labels = draw_labels(
         rng, np.repeat(rng.normal(0, 2, 80), 10) + 1.5 * (genotypes[:, 5] - genotypes[:, 5].mean())
     )
@@ -176,7 +176,7 @@ def test_a_locus_with_many_alleles_names_the_one_that_acts(rng, tmp_path):
 
 
 def test_an_adjusted_run_resumes_exactly_without_its_sheet(rng, tmp_path, monkeypatch):
-    genotypes = np.hstack([siblings(rng, 40, 6, 700), linked(rng, 240, 100)])
+    genotypes = np.hstack([siblings(rng, 40, 6, rng.uniform(0.1, 0.5, 700)), linked(rng, 240, 100)])
     labels = draw_labels(rng, np.repeat(rng.normal(0, 2, 40), 6) + 2 * genotypes[:, 750] - 1)
     sheet = tmp_path / "covariates.csv"
     ids = popstrata.run(genotypes, K=1, sweeps=4).membership["sample"]

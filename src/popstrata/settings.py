@@ -1,13 +1,13 @@
-"""The options of a run. Each field's metadata gives its help on the command line."""
+"""The options of a run."""
 
 import math
 import re
 import secrets
-from dataclasses import dataclass, field, fields
-from numbers import Integral, Real
-from typing import Any
+from dataclasses import dataclass, fields
+from numbers import Real
 
 from popstrata.errors import InputError
+from popstrata.options import Checked, option
 
 PAPER_SWEEPS = 20_000
 MOST_POPULATIONS = 1000
@@ -15,91 +15,54 @@ MOST_CHAINS = 1000
 LARGEST_SET = 64
 
 
-def _option(default: Any, text: str, **metadata: Any) -> Any:
-    return field(default=default, metadata={"help": text, **metadata})
-
-
 def draw_seed() -> int:
     return secrets.randbelow(2**31)
 
 
-def flag(option: Any) -> str:
-    """The command-line name of a dataclass field."""
-    return str(option.metadata.get("flag", "--" + option.name.replace("_", "-")))
-
-
-class _Checked:
-    """Checks for frozen dataclasses of options. Values are made plain, so that they can be saved as JSON."""
-
-    def _set(self, name: str, value: object) -> None:
-        object.__setattr__(self, name, value)
-
-    def _require(self, holds: bool, name: str, remedy: str) -> None:
-        if not holds:
-            option = next(option for option in fields(self) if option.name == name)  # type: ignore[arg-type]
-            raise InputError(f"{flag(option)} is {getattr(self, name)!r}. Give {remedy}.")
-
-    def _whole(self, name: str, least: int, most: float = math.inf, *, optional: bool = False) -> None:
-        value = getattr(self, name)
-        if value is not None or not optional:
-            limits = f"from {least} to {most}" if most < math.inf else f"of {least} or more"
-            self._require(
-                isinstance(value, Integral) and least <= int(value) <= most, name, f"a whole number {limits}"
-            )
-            self._set(name, int(value))
-
-    def _real(self, name: str, least: float, most: float, *, optional: bool = False) -> None:
-        value = getattr(self, name)
-        if value is not None or not optional:
-            holds = isinstance(value, Real) and least <= float(value) <= most
-            self._require(holds, name, f"a number from {least:g} to {most:g}")
-            self._set(name, float(value))
-
-
 @dataclass(frozen=True)
-class Settings(_Checked):
+class Settings(Checked):
     """Everything that decides a run's results, apart from its data."""
 
-    K: int = _option(None, "number of populations", flag="-K", required=True)
-    method: str = _option(
+    K: int = option(None, "number of populations", flag="-K", required=True)
+    method: str = option(
         "bayes", "bayes, or the paper's algorithm for reproduction", choices=("bayes", "paper")
     )
-    max_set_size: int = _option(3, "most loci in a causal set")
-    window: int = _option(10, "Δ: the largest gap between neighbours in a set, counted in loci")
-    expected_set_size: tuple[float, ...] = _option(
+    max_set_size: int = option(3, "most loci in a causal set")
+    window: int = option(10, "Δ: the largest gap between neighbours in a set, counted in loci")
+    expected_set_size: tuple[float, ...] = option(
         (2.0,), "η: the Poisson mean of a set's size; one, or one a population"
     )
-    max_signals: int = _option(12, "most signals at one time, over all populations (bayes)")
-    lambda_: float | None = _option(
+    max_signals: int = option(12, "most signals at one time, over all populations (bayes)")
+    lambda_: float | None = option(
         None,
         "λ: the Dirichlet prior of allele frequencies (default: 1; bayes fits it to the SNPs)",
         flag="--lambda",
     )
-    prevalence: float | None = _option(None, "the trait's prevalence, to add penetrances to the risk tables")
-    ancestry_loci: str = _option(
+    prevalence: float | None = option(None, "the trait's prevalence, to add penetrances to the risk tables")
+    ancestry_loci: str = option(
         None,
         "infer ancestry from autosomal loci thinned for linkage, or from all (default: thinned; paper: all)",
         choices=("thinned", "all"),
     )
-    autosomes: int | None = _option(
+    autosomes: int | None = option(
         None,
         "how many numbered chromosomes are autosomes: 22 makes 23 the X (default: judged from the names)",
     )
-    correction: str = _option(
+    correction: str = option(
         "mixed", "correct for relatives, clines and sex with a mixed model, or not", choices=("mixed", "none")
     )
-    sweeps: int | None = _option(
+    sweeps: int | None = option(
         None, f"sweeps in all, burn-in included (default: until converged; paper: {PAPER_SWEEPS})"
     )
-    burn_in: int | None = _option(None, "sweeps to discard (default: half of --sweeps)")
-    thin: int = _option(1, "keep every this many sweeps after burn-in")
-    chains: int = _option(None, "number of chains (default: 4; paper: 1)")
-    start: str = _option(
+    burn_in: int | None = option(None, "sweeps to discard (default: half of --sweeps)")
+    thin: int = option(1, "keep every this many sweeps after burn-in")
+    chains: int = option(None, "number of chains (default: 4; paper: 1)")
+    start: str = option(
         "pca",
         "start from principal components, at random as in the paper, or from the known populations",
         choices=("pca", "random", "populations"),
     )
-    seed: int = _option(None, "random seed (default: drawn, and recorded in summary.json)")
+    seed: int = option(None, "random seed (default: drawn, and recorded in summary.json)")
 
     def __post_init__(self) -> None:
         defaults = {"chains": 4, "ancestry_loci": "thinned", "seed": draw_seed()}
@@ -108,10 +71,10 @@ class Settings(_Checked):
         for name, default in defaults.items():
             if getattr(self, name) is None:
                 self._set(name, default)
-        for option in fields(self):
-            if choices := option.metadata.get("choices"):
+        for entry in fields(self):
+            if choices := entry.metadata.get("choices"):
                 self._require(
-                    getattr(self, option.name) in choices, option.name, "one of " + ", ".join(choices)
+                    getattr(self, entry.name) in choices, entry.name, "one of " + ", ".join(choices)
                 )
         if self.method == "paper":
             self._require(self.ancestry_loci == "all", "ancestry_loci", "all, or --method bayes")
@@ -156,14 +119,14 @@ class Settings(_Checked):
 class Sheets:
     """Where labels, covariates and known groups come from."""
 
-    pheno: str | None = _option(None, "a sheet of case/control labels (default: those in the genotype file)")
-    pheno_name: str | None = _option(None, "the column of that sheet")
-    no_labels: bool = _option(False, "ignore all labels, and only cluster")
-    covar: str | None = _option(None, "a sheet of covariates, numeric or categorical")
-    covar_name: str | None = _option(None, "its columns, such as age,sex (default: all but IDs and labels)")
-    covar_categorical: str | None = _option(None, "those of them whose numbers are codes for categories")
-    populations: str | None = _option(None, "a sheet of known sampling groups, for summaries and --start")
-    populations_name: str | None = _option(None, "the column of that sheet")
+    pheno: str | None = option(None, "a sheet of case/control labels (default: those in the genotype file)")
+    pheno_name: str | None = option(None, "the column of that sheet")
+    no_labels: bool = option(False, "ignore all labels, and only cluster")
+    covar: str | None = option(None, "a sheet of covariates, numeric or categorical")
+    covar_name: str | None = option(None, "its columns, such as age,sex (default: all but IDs and labels)")
+    covar_categorical: str | None = option(None, "those of them whose numbers are codes for categories")
+    populations: str | None = option(None, "a sheet of known sampling groups, for summaries and --start")
+    populations_name: str | None = option(None, "the column of that sheet")
 
     def __post_init__(self) -> None:
         for sheet in ("pheno", "covar", "populations"):
@@ -179,13 +142,13 @@ class Sheets:
 
 
 @dataclass(frozen=True)
-class PairOptions(_Checked):
+class PairOptions(Checked):
     """Which pairs of loci are listed. All are tested."""
 
-    max_p: float | None = _option(
+    max_p: float | None = option(
         None, "list pairs up to this p (default: 1e-5; more in a small study, and less in a very large one)"
     )
-    max_pairs: int = _option(100_000, "list at most this many, the best first")
+    max_pairs: int = option(100_000, "list at most this many, the best first")
 
     def __post_init__(self) -> None:
         self._real("max_p", 1e-300, 1, optional=True)
@@ -193,15 +156,15 @@ class PairOptions(_Checked):
 
 
 @dataclass(frozen=True)
-class Resources(_Checked):
+class Resources(Checked):
     """How a run uses the machine. None of this changes its results."""
 
-    threads: int | None = _option(None, "threads to use (default: the cores that this process may use)")
-    memory: str | int | None = _option(
+    threads: int | None = option(None, "threads to use (default: the cores that this process may use)")
+    memory: str | int | None = option(
         None, "a cap on the whole process, such as 4G (default: most of what is free)"
     )
-    checkpoint_every: float = _option(60.0, "seconds between checkpoints")
-    quiet: bool = _option(False, "print no progress")
+    checkpoint_every: float = option(60.0, "seconds between checkpoints")
+    quiet: bool = option(False, "print no progress")
 
     def __post_init__(self) -> None:
         self._whole("threads", 1, 4096, optional=True)

@@ -9,8 +9,9 @@ def draw_labels(rng, log_odds):
     return (rng.random(len(log_odds)) < expit(log_odds)).astype(int)
 
 
-def siblings(rng, n_families, size, n_loci):
-    parents = rng.random((4, n_families, 1, n_loci)) < rng.uniform(0.1, 0.5, n_loci)
+def siblings(rng, n_families, size, frequencies):
+    n_loci = len(frequencies)
+    parents = rng.random((4, n_families, 1, n_loci)) < frequencies
     first, second = rng.integers(2, size=(2, n_families, size, n_loci), dtype=bool)
     children = np.where(first, *parents[:2]).astype(np.int8) + np.where(second, *parents[2:])
     return children.reshape(-1, n_loci)

@@ -9,7 +9,8 @@ from typing import Any, NoReturn
 
 import popstrata
 from popstrata.errors import InputError
-from popstrata.settings import PairOptions, Resources, Settings, Sheets, flag
+from popstrata.options import flag
+from popstrata.settings import PairOptions, Resources, Settings, Sheets
 
 
 class _Parser(argparse.ArgumentParser):

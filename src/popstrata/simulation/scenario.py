@@ -1,69 +1,62 @@
 """Every constant of a simulated study. The defaults are section 6.1 of the paper."""
 
 import math
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from numbers import Integral
-from typing import Any, TypeVar
 
 import numpy as np
 
-from popstrata.errors import InputError
+from popstrata.options import Checked, option
 from popstrata_kernels.arrays import I64
 
 RISK_PATTERNS = ("carriers", "epistasis", "none")
 LARGEST_SET = 8  # a set's cells are enumerated
 
-T = TypeVar("T")
-
-
-def _option(default: T, text: str, **metadata: Any) -> T:
-    return field(default=default, metadata={"help": text, **metadata})
-
 
 @dataclass(frozen=True)
-class Scenario:
+class Scenario(Checked):
     """How to simulate a study. A range is the two ends of a uniform distribution."""
 
-    individuals: int = _option(1000, "number of individuals")
-    loci: int = _option(1000, "number of SNPs, independent and on one chromosome")
-    populations: int = _option(2, "number of hidden populations")
-    population_sizes: tuple[float, ...] = _option((), "relative size of each population; equal if not given")
-    case_share: tuple[float, ...] = _option((0.5,), "share of cases: one value, or one for each population")
-    frequency_range: tuple[float, float] = _option((0.0, 0.1), "range of minor allele frequencies")
-    informative_share: float = _option(0.05, "share of loci where each population draws its own frequency")
-    fst: float = _option(0.0, "Balding-Nichols drift of each population at all loci; 0 for none")
-    expected_set_size: float = _option(2.0, "mean of the Poisson size of a causal set, before truncation")
-    min_set_size: int = _option(1, "fewest loci in a causal set")
-    max_set_size: int = _option(3, "most loci in a causal set")
-    window: int = _option(10, "largest gap between neighbours in a causal set, counted in loci")
-    causal_frequency_range: tuple[float, float] = _option(
+    individuals: int = option(1000, "number of individuals")
+    loci: int = option(1000, "number of SNPs, independent and on one chromosome")
+    populations: int = option(2, "number of hidden populations")
+    population_sizes: tuple[float, ...] = option((), "relative size of each population; equal if not given")
+    case_share: tuple[float, ...] = option((0.5,), "share of cases: one value, or one for each population")
+    frequency_range: tuple[float, float] = option((0.0, 0.1), "range of minor allele frequencies")
+    informative_share: float = option(0.05, "share of loci where each population draws its own frequency")
+    fst: float = option(0.0, "Balding-Nichols drift of each population at all loci; 0 for none")
+    expected_set_size: float = option(2.0, "mean of the Poisson size of a causal set, before truncation")
+    min_set_size: int = option(1, "fewest loci in a causal set")
+    max_set_size: int = option(3, "most loci in a causal set")
+    window: int = option(10, "largest gap between neighbours in a causal set, counted in loci")
+    causal_frequency_range: tuple[float, float] = option(
         (0.05, 0.1), "range of minor allele frequencies at causal loci"
     )
-    high_risk: tuple[float, float] = _option(
+    high_risk: tuple[float, float] = option(
         (0.7, 0.95), "range of the risk for carriers of a minor allele at every locus of the set"
     )
-    low_risk: tuple[float, float] = _option((0.005, 0.05), "range of the risk for everyone else")
-    shared_set: bool = _option(False, "give all populations the same causal set")
-    risk_pattern: str = _option(
+    low_risk: tuple[float, float] = option((0.005, 0.05), "range of the risk for everyone else")
+    shared_set: bool = option(False, "give all populations the same causal set")
+    risk_pattern: str = option(
         "carriers",
         "carriers (of a minor allele at every locus), epistasis (pairs with no marginal effect) or none",
         choices=RISK_PATTERNS,
     )
-    epistasis_contrast: float = _option(0.6, "highest risk minus lowest risk of an epistatic pair")
-    missing_rate: float = _option(0.0, "share of calls that are missing, at random")
+    epistasis_contrast: float = option(0.6, "highest risk minus lowest risk of an epistatic pair")
+    missing_rate: float = option(0.0, "share of calls that are missing, at random")
 
     def __post_init__(self) -> None:
-        for option in fields(self):
-            value = getattr(self, option.name)
+        for entry in fields(self):
+            value = getattr(self, entry.name)
             # Plain values keep a scenario hashable, and equal to itself after a trip through JSON.
-            if isinstance(option.default, tuple):
+            if isinstance(entry.default, tuple):
                 value = tuple(float(item) for item in np.atleast_1d(value))
-            elif type(option.default) is int:
-                self._require(isinstance(value, Integral), option.name, "a whole number")
+            elif type(entry.default) is int:
+                self._require(isinstance(value, Integral), entry.name, "a whole number")
                 value = int(value)
-            elif type(option.default) is float:
+            elif type(entry.default) is float:
                 value = float(value)
-            object.__setattr__(self, option.name, value)
+            self._set(entry.name, value)
         self._check_sample()
         self._check_genotypes()
         self._check_disease()
@@ -85,12 +78,6 @@ class Scenario:
         sizes = np.diff(ends, prepend=0)
         cases = np.rint(sizes * self.case_share)
         return np.column_stack([sizes - cases, cases]).astype(np.int64)
-
-    def _require(self, holds: object, name: str, remedy: str) -> None:
-        if not holds:
-            value = getattr(self, name)
-            shown = " ".join(f"{item:g}" for item in value) if isinstance(value, tuple) else value
-            raise InputError(f"--{name.replace('_', '-')} is {shown}. Give {remedy}.")
 
     def _check_sample(self) -> None:
         for name in ("individuals", "loci", "populations", "window"):
