@@ -38,6 +38,7 @@ def rows(path):
 
 
 def test_human_summary_statistics(tmp_path, caplog):
+    caplog.set_level("INFO", "popstrata")
     untested = block(["1"], p_value=np.array([np.nan]))
     assert write_summary_statistics(
         tmp_path / "s.tsv", [block(["chr01", "22"]), untested, block(["chrX", "Y", "chrM"])]
@@ -52,6 +53,7 @@ def test_human_summary_statistics(tmp_path, caplog):
 
 
 def test_what_the_standard_cannot_hold_is_kept_and_counted(tmp_path, caplog):
+    caplog.set_level("INFO", "popstrata")
     odd = block(
         ["X", "Scaffold_7", "0"],
         base_pair_location=np.array([5, 6, 0]),

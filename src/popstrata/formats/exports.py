@@ -31,7 +31,7 @@ _BASES, _RSID = re.compile("[ACGTacgt]+"), re.compile("rs[0-9]+")
 def write_summary_statistics(path: Path, blocks: Iterable[Columns], chromosomes: Iterable[str] = ()) -> bool:
     """Write the loci that have a p-value as GWAS-SSF, and return whether they are sorted by place.
 
-    What the standard cannot express is written as it is, and counted in a warning. `chromosomes`, the names
+    What the standard cannot express is written as it is, and counted in the log. `chromosomes`, the names
     of them all, shows beforehand whether 23 is taken by an autosome.
     """
     seen, faults = set(map(_bare, chromosomes)), Counter[str]()
@@ -52,7 +52,7 @@ def write_summary_statistics(path: Path, blocks: Iterable[Columns], chromosomes:
     write_table(path, standard(), missing="#NA")
     if +faults:
         found = ", ".join(f"{counted(count, 'row')} with {fault}" for fault, count in (+faults).items())
-        log.warning("%s departs from GWAS-SSF, and the GWAS Catalog would refuse it: %s", path.name, found)
+        log.info("%s departs from GWAS-SSF, and the GWAS Catalog would refuse it: %s", path.name, found)
     return is_sorted
 
 
@@ -75,16 +75,20 @@ def _standard_rows(block: Columns, seen: set[str], faults: Counter[str]) -> Colu
         return np.asarray(block[name], dtype)[tested]
 
     def whole(name: str) -> list[str]:
-        return [f"{value:.0f}" if value > 0 else "" for value in column(name, np.float64).tolist()]
+        return [
+            str(value) if value > 0 else ""
+            for value in np.nan_to_num(column(name, np.float64)).round().astype(np.int64).tolist()
+        ]
 
     codes = _chromosome_codes(set(block["chromosome"]), seen)
     chromosomes, positions = [codes[name] for name in column("chromosome")], whole("base_pair_location")
-    alleles = {name: [a.upper() if _BASES.fullmatch(a) else a for a in column(name)] for name in _ALLELES}
+    bases = {a: a.upper() for name in _ALLELES for a in set(block[name]) if _BASES.fullmatch(a)}
+    alleles = {name: [bases.get(a, a) for a in column(name)] for name in _ALLELES}
     statistics = {name: column(name, np.float64) for name in _STATISTICS}
     faults["a chromosome outside 1 to 25"] += sum(name not in _NUMBERS for name in chromosomes)
     faults["no position"] += positions.count("")
     faults["alleles other than bases"] += sum(
-        not (_BASES.fullmatch(a) and _BASES.fullmatch(b)) for a, b in zip(*alleles.values(), strict=True)
+        a not in bases or b not in bases for a, b in zip(*map(column, _ALLELES), strict=True)
     )
     faults["a missing statistic"] += int((~np.isfinite(list(statistics.values()))).any(axis=0).sum())
     return {
