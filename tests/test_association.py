@@ -269,3 +269,18 @@ def test_a_set_shares_its_probability_with_copies_and_none_with_constants(rng):
     pips = popstrata.run(genotypes, labels=labels, K=1, **QUICK).association.pip_pop1
     assert pips[[100, 105, 130]].tolist() == pytest.approx([1, 0.5, 0.5], abs=0.05)
     assert not pips[101:104].any()
+
+
+def test_brothers_share_their_x_more_than_their_kinship_says(rng, tmp_path):
+    autosomes = siblings(rng, 50, 12, rng.uniform(0.2, 0.5, 1500)).T
+    mothers = rng.random((2, 300, 50, 1)) < 0.3
+    x = np.where(rng.random((300, 50, 12)) < 0.5, *mothers).reshape(300, 600)
+    calls = np.vstack([np.stack([autosomes > 0, autosomes > 1], axis=1), np.stack([x, x], axis=1)]).astype(
+        int
+    )
+    labels = draw_labels(rng, np.repeat(rng.normal(0, 2, 50), 12) + 2 * x[0] - 0.6)
+    result = popstrata.run(
+        write_vcf(tmp_path / "x.vcf", calls, ["1"] * 1500 + ["X"] * 300), labels=labels, K=1, **QUICK
+    )
+    assert_calibrated(result.association.p[1501:])
+    assert confident(result).loci.tolist() == ["v1500"]

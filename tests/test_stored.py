@@ -1,6 +1,7 @@
 """Run folders written by each released format version must always open, whole, and resume.
 
-Each archive holds 60 sweeps of both methods on 50 simulated individuals and 12 loci. Never make one again.
+Each archive holds 60 sweeps of both methods on 50 simulated individuals and 12 loci. From version 2 they
+have missing calls and a scan of pairs, and the default method has a covariate. Never make one again.
 """
 
 import shutil
@@ -31,6 +32,12 @@ def test_an_old_folder_opens_and_resumes(archive, method, tmp_path):
     again = popstrata.resume(folder)
     pd.testing.assert_frame_equal(again.frequencies, old.frequencies)
     assert np.array_equal(memberships(again), memberships(old))
+
+    assert again.association.p.between(0, 1).any()
+    assert again.summary["association"]["covariates"] == old.summary.get("association", {}).get(
+        "covariates", []
+    )
+    assert len(popstrata.pairs(folder).pairs)
 
     assert popstrata.resume(folder, sweeps=70).summary["resumed_at"] == [60]
     assert not (folder / checkpoint.NEWEST).with_suffix(".damaged").exists()

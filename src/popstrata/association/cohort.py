@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -58,6 +58,7 @@ class Cohort:
     sex: F64  # [row, individual] one row where it is known and varies, else none
     components: F64  # [component, individual]
     blocks: list[Block]
+    x_blocks: list[Block]  # those for sex-linked loci, if they differ
     incomplete: bool  # whether calls are missing, and that is to be guarded against
     genome: Genome
 
@@ -65,6 +66,9 @@ class Cohort:
     def adjusts(self) -> bool:
         """Whether there is anything beside the populations."""
         return bool(len(self.covariates) + len(self.sex) + len(self.components) + len(self.blocks))
+
+    def on_x(self) -> "Cohort":
+        return replace(self, blocks=self.x_blocks or self.blocks)
 
     def weights(self, memberships: Array) -> F64:
         """[population, labelled individual]. Negligible memberships become 0, which saves their cost."""

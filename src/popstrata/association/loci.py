@@ -1,8 +1,7 @@
 """Tests every locus, under the null model that suits its place in the genome."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,25 +9,14 @@ import numpy as np
 from popstrata.association.cohort import Cohort, scopes_of
 from popstrata.association.doses import batches, doses_of
 from popstrata.association.leads import next_terms
-from popstrata.association.null import RELATIVES, Fitted
+from popstrata.association.null import RELATIVES, Fitted, NullModel
 from popstrata.association.scores import LocusTester, Tests, calibration
 from popstrata.chunks import Genotypes
-from popstrata_kernels.arrays import F32, F64, I64
+from popstrata_kernels.arrays import F32, F64, I64, Bool
 
 _LEAST_ODDS, _MOST_LEADS, _WORTH_A_MODEL = 0.1, 12, 0.85
-_OWN_BASE_PAIRS = 5_000_000
+OWN_BASE_PAIRS = 5_000_000
 _BATCHES_A_THREAD = 8
-
-
-class Region(NamedTuple):
-    start: int
-    stop: int
-    spreads: F64
-
-
-class Background(NamedTuple):
-    fitted: Fitted
-    regions: list[Region]  # that have variances of their own
 
 
 class Alleles(NamedTuple):
@@ -40,45 +28,54 @@ class Alleles(NamedTuple):
     sizes: F32  # [row]
 
 
-def fit_background(data: Genotypes, cohort: Cohort, weights: F64) -> Background:
-    """Among relatives, a strong locus passes for resemblance and so weakens its own test.
+def _models(
+    data: Genotypes, cohort: Cohort, weights: F64, marginal: Fitted, loci: Bool, sex: bool
+) -> Iterator[tuple[NullModel, Bool]]:
+    """Null models, each with those of the loci that it is for.
 
-    Around such a locus the variances are therefore estimated with it in the model, as in a Wald test.
+    Among relatives, a strong locus passes for resemblance and so weakens its own test. Around such a locus
+    the variances are therefore estimated with it in the model, as in a Wald test.
     """
-    marginal, regions = cohort.null(weights), list[Region]()
-    if marginal.has_relatives:
-        scopes = scopes_of(weights)
-        for term in next_terms(data, cohort, weights, marginal.model, [], _LEAST_ODDS, _MOST_LEADS)[0]:
-            if not any(region.start <= term.loci[0] < region.stop for region in regions):
-                spreads = cohort.null(weights, [term], marginal).spreads
-                overlap = scopes @ scopes[term.scope]
-                if spreads[RELATIVES] @ overlap < _WORTH_A_MODEL * marginal.spreads[RELATIVES] @ overlap:
-                    regions.append(Region(*cohort.genome.around(term.loci, _OWN_BASE_PAIRS), spreads))
-    return Background(marginal, regions)
-
-
-def _stretches(cohort: Cohort, regions: list[Region]) -> dict[tuple[bool, int], list[tuple[int, int]]]:
-    """Ranges of loci, by whether they need sex and by their region, or -1."""
-    needs_sex = cohort.genome.sex_linked & bool(len(cohort.sex))
-    cuts = {0, len(needs_sex), *(np.flatnonzero(np.diff(needs_sex)) + 1).tolist()}
-    stretches: dict[tuple[bool, int], list[tuple[int, int]]] = {}
-    for start, stop in pairwise(sorted(cuts.union(*(region[:2] for region in regions)))):
-        own = next((i for i, region in enumerate(regions) if region.start <= start < region.stop), -1)
-        stretches.setdefault((bool(needs_sex[start]), own), []).extend(
-            batches(start, stop, len(cohort.individuals))
+    left, scopes = loci.copy(), scopes_of(weights)
+    leads = (
+        next_terms(data, cohort, weights, marginal.model, [], _LEAST_ODDS, _MOST_LEADS)[0]
+        if marginal.has_relatives
+        else []
+    )
+    for term in (term for term in leads if left[term.loci[0]]):
+        spreads, overlap = (
+            cohort.null(weights, [term], marginal, sex=sex).spreads,
+            scopes @ scopes[term.scope],
         )
-    return stretches
+        if spreads[RELATIVES] @ overlap < _WORTH_A_MODEL * marginal.spreads[RELATIVES] @ overlap:
+            region, own = slice(*cohort.genome.around(term.loci, OWN_BASE_PAIRS)), np.zeros_like(left)
+            own[region], left[region] = left[region], False
+            yield (
+                cohort.null(weights, (), marginal._replace(spreads=spreads), sex=sex, estimate=False).model,
+                own,
+            )
+    yield marginal.model, left
+
+
+def _all_models(
+    data: Genotypes, cohort: Cohort, weights: F64, marginal: Fitted
+) -> Iterator[tuple[NullModel, Bool]]:
+    apart = cohort.genome.sex_linked & bool(len(cohort.sex) or cohort.x_blocks)
+    yield from _models(data, cohort, weights, marginal, ~apart, sex=False)
+    if apart.any():
+        on_x = cohort.on_x()
+        yield from _models(data, on_x, weights, on_x.null(weights, (), marginal, sex=True), apart, sex=True)
 
 
 def scan_loci(
     data: Genotypes,
     cohort: Cohort,
     weights: F64,
-    background: Background,
+    marginal: Fitted,
     row_start: I64,
     progress: Callable[[int], None],
 ) -> Alleles:
-    """`progress` hears how many loci are done."""
+    """`marginal` is the cohort's fit with no term. `progress` hears how many loci are done."""
     shape = (int(row_start[-1]), 1 + len(weights))
     tests = Tests(*np.empty((3, *shape), np.float32), *np.empty((2, shape[0]), np.float32))
     result = Alleles(row_start, tests, np.empty(shape, np.float32), np.empty(shape[0], np.float32))
@@ -95,13 +92,10 @@ def scan_loci(
                 result.frequencies[rows, 0] = np.sum(doses.frequencies * doses.sizes, axis=1) / sizes
             result.frequencies[rows, 1:] = np.where(doses.sizes > 0, doses.frequencies, np.nan)
 
-    for (sex, region), ranges in _stretches(cohort, background.regions).items():
-        fitted = background.fitted
-        if region >= 0:
-            fitted = fitted._replace(spreads=background.regions[region].spreads)
-        if sex or region >= 0:
-            fitted = cohort.null(weights, (), fitted, sex=sex, estimate=False)
-        tester, step = LocusTester(fitted.model, weights, calibrate), _BATCHES_A_THREAD * data.n_threads
+    for null, loci in _all_models(data, cohort, weights, marginal):
+        runs = np.flatnonzero(np.diff(loci, prepend=False, append=False)).reshape(-1, 2).tolist()
+        ranges = [batch for start, stop in runs for batch in batches(start, stop, len(cohort.individuals))]
+        tester, step = LocusTester(null, weights, calibrate), _BATCHES_A_THREAD * data.n_threads
         for some in (ranges[i : i + step] for i in range(0, len(ranges), step)):
             data.split(len(some), partial(test, tester, some), seconds_each=2e-3)
             done += sum(stop - start for start, stop in some)

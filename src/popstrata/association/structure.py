@@ -18,7 +18,7 @@ Opener = Callable[[I64], AbstractContextManager[Genotypes]]
 _COMPONENTS, _MOST_COMPONENTS, _FLIPS = 16, 48, 3
 _LEAST_DEVIATIONS, _LEAST_EXCESS, _MOST_FAMILY_SHARE = 6.0, 0.1, 0.35
 LARGEST_BLOCK, _MOST_ENTRIES, _SMALLEST_BLOCK = 2500, 25_000_000, 96
-MOST_RELATIONSHIP_LOCI = 20_000
+MOST_RELATIONSHIP_LOCI, _X_LOCI_FOR_HALF = 20_000, 200
 
 
 def largest_block(n_individuals: int) -> int:
@@ -113,3 +113,13 @@ def relationship_blocks(data: Genotypes, individuals: I64, groups: list[I64], wi
     for _, matrix in blocks:
         matrix /= max(scale, 1e-9)
     return blocks
+
+
+def temper(x_blocks: list[Block], blocks: list[Block], n_x_loci: int) -> None:
+    """Mix the whole genome's relationships into those on X, which brothers share far more unevenly.
+
+    X alone is too short to show families, and a few loci would only absorb their own effects.
+    """
+    share = min(n_x_loci / _X_LOCI_FOR_HALF, 1) / 2
+    for own, whole in zip(x_blocks, blocks, strict=False):
+        own.matrix[:] = share * own.matrix + (1 - share) * whole.matrix

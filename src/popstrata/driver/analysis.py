@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 from popstrata.association.cohort import Cohort
 from popstrata.association.doses import row_starts
-from popstrata.association.loci import Alleles, Background, fit_background, scan_loci
+from popstrata.association.loci import Alleles, scan_loci
+from popstrata.association.null import Fitted
 from popstrata.driver.interrupts import Interrupts
 from popstrata.driver.progress import Progress
 from popstrata.driver.study import Study
@@ -24,7 +25,7 @@ class Analysis:
 
     cohort: Cohort
     memberships: F64  # [population, individual] without the labels
-    background: Background
+    marginal: Fitted
     alleles: Alleles
 
 
@@ -54,11 +55,11 @@ def analyse(
                 )
                 modes[rank] = replace(found, signals=mapper.refine(found.signals))
         weights, progress = cohort.weights(memberships[0]), Progress("loci tested")
-        background, row_start = (
-            fit_background(data, cohort, weights),
+        marginal, row_start = (
+            cohort.null(weights),
             row_starts(study.store.allele_start),
         )
         alleles = scan_loci(
-            data, cohort, weights, background, row_start, lambda done: progress.show(done, data.n_loci)
+            data, cohort, weights, marginal, row_start, lambda done: progress.show(done, data.n_loci)
         )
-    return replace(findings, modes=modes), Analysis(cohort, memberships[0], background, alleles)
+    return replace(findings, modes=modes), Analysis(cohort, memberships[0], marginal, alleles)

@@ -6,6 +6,7 @@ import numpy as np
 
 from popstrata.association import structure
 from popstrata.association.cohort import Cohort, Genome
+from popstrata.association.null import Block
 from popstrata.association.sex import single_x_chances
 from popstrata.driver.streams import Streams
 from popstrata.formats.source import counted
@@ -53,23 +54,25 @@ def make_cohort(
     components: F64,
     groups: list[I64],
 ) -> Cohort:
-    individuals, blocks = np.flatnonzero(labels != UNLABELLED), []
-    if groups:
-        # Thinned loci alone would leave the others less well corrected.
-        count = min(store.n_loci, structure.MOST_RELATIONSHIP_LOCI)
-        with streams.opened(np.arange(count) * store.n_loci // count, keep=False) as data:
+    individuals, corrects = np.flatnonzero(labels != UNLABELLED), settings.correction != "none"
+    kinds = np.repeat(survey.chromosome_kinds, np.diff(store.chromosome_start))
+    x_loci = np.flatnonzero(kinds == Kind.X)
+
+    def relationships(loci: I64) -> list[Block]:
+        count = min(len(loci), structure.MOST_RELATIONSHIP_LOCI)
+        if not groups or not count:
+            return []
+        with streams.opened(loci[np.arange(count) * len(loci) // count], keep=False) as data:
             whole = len(groups[0]) == len(individuals)
-            blocks = structure.relationship_blocks(
+            return structure.relationship_blocks(
                 data, individuals, groups, components[: 0 if whole else None]
             )
-    corrects, kinds = (
-        settings.correction != "none",
-        np.repeat(survey.chromosome_kinds, np.diff(store.chromosome_start)),
-    )
+
+    # Thinned loci alone would leave the others less well corrected.
+    blocks, x_blocks = relationships(np.arange(store.n_loci)), relationships(x_loci)
+    structure.temper(x_blocks, blocks, len(x_loci))
     with streams.opened(keep=False) as data:
-        sex = single_x_chances(data, np.flatnonzero(kinds == Kind.X), survey.x_copies, individuals)[
-            : int(corrects)
-        ]
+        sex = single_x_chances(data, x_loci, survey.x_copies, individuals)[: int(corrects)]
     centred = covariates[individuals] - covariates[individuals].mean(axis=0)
     cohort = Cohort(
         individuals,
@@ -78,6 +81,7 @@ def make_cohort(
         sex,
         components,
         blocks,
+        x_blocks,
         corrects and bool(survey.call_rate.min() < 1),
         Genome(store.chromosome_start, store.positions(), np.isin(kinds, (Kind.X, Kind.Y))),
     )

@@ -74,8 +74,8 @@ def _write_exports(builder: TableBuilder, manifest: Manifest, folder: Path) -> N
             trait=manifest.sheets.pheno_name,
             covariates=manifest.covariates,
         )
-        null = analysis.background.fitted.model
-        adjusts = bool(manifest.covariates or analysis.background.fitted.spreads.any())
+        null = analysis.marginal.model
+        adjusts = bool(manifest.covariates or analysis.marginal.spreads.any())
         adjustment.save(folder, manifest.run_id, labels, memberships, null, adjusts)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from popstrata.association import summaries
+from popstrata.association.loci import OWN_BASE_PAIRS
 from popstrata.association.null import RELATIVES
 from popstrata.association.scores import testable
 from popstrata.driver.analysis import Analysis
@@ -18,21 +19,21 @@ from popstrata_kernels.arrays import F64
 log = logging.getLogger("popstrata")
 
 _FAMILY_WISE_ERROR, _HIGH_INFLATION, _WEAK_STRUCTURE = 0.05, 1.2, 0.4
-_SURELY_A_SIGNAL, _OWN_BASE_PAIRS = 1e-4, 5_000_000  # the first is a family-wise error too
+_SURELY_A_SIGNAL = 1e-4  # a family-wise error too
 
 
 def _unexplained(builder: TableBuilder, analysis: Analysis, log_p: F64, limit: float) -> list[str]:
     """The strongest of the loci that pass the limit and are near no signal."""
     free = np.nan_to_num(log_p)
     for signal in builder.findings.modes[0].listed:
-        free[slice(*analysis.cohort.genome.around(signal.loci, _OWN_BASE_PAIRS))] = 0
+        free[slice(*analysis.cohort.genome.around(signal.loci, OWN_BASE_PAIRS))] = 0
     loci = [locus for locus in np.argsort(free, kind="stable")[:6].tolist() if free[locus] < limit]
     return [builder.study.store.read_loci(locus, locus + 1).names[0] for locus in loci]
 
 
 def overview(builder: TableBuilder, analysis: Analysis, covariates: list[str]) -> dict[str, Any]:
     """Cautions are also logged."""
-    cohort, alleles, spreads = analysis.cohort, analysis.alleles, analysis.background.fitted.spreads
+    cohort, alleles, spreads = analysis.cohort, analysis.alleles, analysis.marginal.spreads
     log_p = summaries.combined(alleles)
     tested, inflation = int(np.sum(~np.isnan(log_p))), summaries.inflation(alleles)
     threshold, vague = _FAMILY_WISE_ERROR / max(tested, 1), round(uncertainty(analysis.memberships[None]), 4)

@@ -103,7 +103,7 @@ def open_study(
         found = _surveyed(store, Streams(store, allowed), manifest, folder)
         if (labels != UNLABELLED).any():
             components, groups = find_groups(Streams(store, allowed), found, labels, settings)
-            # A block, its precisions under two models, and room to work. The design has about as many copies.
+            # Two kinds of block, three models of each and room to work. The design has more copies.
             columns = (
                 settings.K + len(components) + (1 + settings.K) * covariates.shape[1] + settings.max_signals
             )
@@ -111,7 +111,7 @@ def open_study(
                 store,
                 manifest,
                 resources,
-                20 * sum(len(group) ** 2 for group in groups) + 64 * columns * len(labels),
+                24 * sum(len(group) ** 2 for group in groups) + 64 * columns * len(labels),
             )[1]
             cohort = make_cohort(
                 store, Streams(store, allowed), found, labels, covariates, settings, components, groups

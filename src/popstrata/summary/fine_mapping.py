@@ -106,11 +106,12 @@ class FineMapper:
             refined = []
             for i, signal in enumerate(signals):
                 others = [terms[j] for j in given if j != i]
-                own = (
-                    self._cohort.null(self._weights, others, fitted, sex=True, estimate=False, slack=_SLACK)
-                    if i in given
-                    else fitted
-                )
+                cohort, own = self._cohort, fitted
+                if cohort.x_blocks and cohort.genome.sex_linked[signal.loci[0]]:
+                    cohort = cohort.on_x()
+                    own = cohort.null(self._weights, [terms[j] for j in given], own, sex=True, slack=_SLACK)
+                if i in given:
+                    own = cohort.null(self._weights, others, own, sex=True, estimate=False, slack=_SLACK)
                 refined.append(self._weigh(signal, own.model, self._overstatement(own.model, terms[i])))
             believed = [signal.probability >= _BELIEVED for signal in refined]
             if all(believed[i] for i in given):
