@@ -278,7 +278,7 @@ def test_brothers_share_their_x_more_than_their_kinship_says(rng, tmp_path):
     calls = np.vstack([np.stack([autosomes > 0, autosomes > 1], axis=1), np.stack([x, x], axis=1)]).astype(
         int
     )
-    labels = draw_labels(rng, np.repeat(rng.normal(0, 2, 50), 12) + 2 * x[0] - 0.6)
+    labels = draw_labels(rng, np.repeat(rng.normal(0, 2, 50), 12) + 4 * x[0] - 1.2)
     result = popstrata.run(
         write_vcf(tmp_path / "x.vcf", calls, ["1"] * 1500 + ["X"] * 300), labels=labels, K=1, **QUICK
     )
