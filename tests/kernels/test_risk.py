@@ -21,7 +21,9 @@ def test_the_label_likelihood_and_its_derivatives_sum_over_populations(rng, n_po
     labels, scope = random_labels(rng, n_individuals), int(rng.integers(n_populations + 1))
     weights = np.ascontiguousarray(rng.dirichlet([0.5] * n_populations, n_individuals).T, np.float32)
     baselines, (offset, effect) = rng.normal(size=n_populations), rng.standard_normal((2, n_individuals), "f")
-    log_likelihood, fit = try_effect(as_labels(labels, offset), weights, baselines, scope, effect)
+    log_likelihood, fit = try_effect(
+        as_labels(labels)._replace(offset=offset), weights, baselines, scope, effect
+    )
 
     acts = np.array([[scope in (k, n_populations)] for k in range(n_populations)])
     logits = baselines[:, None] + offset + acts * effect
