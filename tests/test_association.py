@@ -284,3 +284,11 @@ def test_brothers_share_their_x_more_than_their_kinship_says(rng, tmp_path):
     )
     assert_calibrated(result.association.p[1501:])
     assert confident(result).loci.tolist() == ["v1500"]
+
+
+def test_causal_loci_that_sampling_has_correlated_are_no_component(rng):
+    labels, genotypes = np.arange(4000) % 2, rng.binomial(2, 0.2, (4000, 200))
+    genotypes[np.ix_(labels == 1, [10, 50, 90, 120, 180])] = rng.binomial(2, 0.6, (2000, 5))
+    result = popstrata.run(genotypes, labels=labels, K=1, sweeps=20, seed=1)
+    assert result.summary["association"]["components"] == 0
+    assert result.association.beta[10] == pytest.approx(np.log(6), abs=4 * result.association.se[10])

@@ -17,7 +17,7 @@ def results(rng, weights, risks, genotypes):
     cases = (rng.random(N) < risks).astype(float)
     null = fit_null(np.arange(N), cases, weights, Structure(*np.zeros((2, 0, N)), []), weights).model
     doses = genotypes - (genotypes @ weights.T / weights.sum(axis=1)) @ weights
-    return LocusTester(null, weights, calibration(weights, cases)).test(
+    return LocusTester(null, weights, calibration(weights, null)).test(
         doses.astype(np.float32), np.ones(doses.shape, np.uint8)
     ), cases
 

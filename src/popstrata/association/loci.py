@@ -79,7 +79,7 @@ def scan_loci(
     shape = (int(row_start[-1]), 1 + len(weights))
     tests = Tests(*np.empty((3, *shape), np.float32), *np.empty((2, shape[0]), np.float32))
     result = Alleles(row_start, tests, np.empty(shape, np.float32), np.empty(shape[0], np.float32))
-    calibrate, done = calibration(weights, cohort.cases), 0
+    calibrate, done = calibration(weights, marginal.model), 0
 
     def test(tester: LocusTester, ranges: list[tuple[int, int]], first: int, last: int) -> None:
         for start, stop in ranges[first:last]:

@@ -73,9 +73,9 @@ def testable(weights: Array, cases: F64) -> Bool:
     return result
 
 
-def calibration(weights: F64, cases: F64) -> pvalues.Calibration | None:
+def calibration(weights: F64, null: NullModel) -> pvalues.Calibration | None:
     """For the combination of the common test and the populations' tests, at a typical locus."""
-    present = weights[testable(weights, cases)]
+    present = weights[testable(weights, null.cases)] * np.sqrt(null.variances)
     if len(present) < 2:
         return None
     covariance = present @ present.T

@@ -8,14 +8,16 @@ import numpy as np
 
 from popstrata.association.doses import batches, doses_of
 from popstrata.association.null import Block
+from popstrata.chunks import Block as Chunked
 from popstrata.chunks import Genotypes
-from popstrata.relatedness import SINGLETON_SOFTENING, principal_components, relationship_product
-from popstrata_kernels.arrays import F64, I64, Array
+from popstrata.relatedness import SINGLETON_SOFTENING, as_lanes, principal_components, relationship_product
+from popstrata_kernels.arrays import F64, I64, Array, Bool
+from popstrata_kernels.relationship import allele_sums
 
 Opener = Callable[[I64], AbstractContextManager[Genotypes]]
 """Gives the genotypes of some loci."""
 
-_COMPONENTS, _MOST_COMPONENTS, _FLIPS = 16, 48, 3
+_COMPONENTS, _MOST_COMPONENTS, _FLIPS, _FEW_LOCI = 16, 48, 3, 6
 _LEAST_DEVIATIONS, _LEAST_EXCESS, _MOST_FAMILY_SHARE = 6.0, 0.1, 0.35
 LARGEST_BLOCK, _MOST_ENTRIES, _SMALLEST_BLOCK = 2500, 25_000_000, 96
 MOST_RELATIONSHIP_LOCI, _X_LOCI_FOR_HALF = 20_000, 200
@@ -51,6 +53,27 @@ def _count_real(first: Genotypes, second: Genotypes, count: int) -> int:
     return int(np.sum(_relative_variances(second, vectors) > least))
 
 
+def _spread_out(data: Genotypes, vectors: F64) -> Bool:
+    """Which columns rest on more than a few loci.
+
+    Sampling by disease correlates causal loci all over the genome, and their component would absorb them.
+    """
+    lanes, totals = as_lanes(np.column_stack([vectors, np.ones(len(vectors))]))
+    parts = {}
+
+    def visit(block: Chunked, _: int) -> None:
+        locus, sums = block.chunk.locus, allele_sums(block.chunk, lanes, totals)[:, :-1]
+        called = np.array([np.bincount(locus, row)[locus] for row in sums])
+        squares = (sums[:-1] - called[:-1] * sums[-1] / called[-1]) ** 2 / (sums[-1] + SINGLETON_SOFTENING)
+        loadings = np.array([np.bincount(locus, row, _FEW_LOCI) for row in squares * called[-1]])
+        parts[block.number] = loadings.sum(axis=1), np.sort(loadings)[:, -_FEW_LOCI:]
+
+    data.each_chunk(visit, cost=20)
+    whole, largest = zip(*(parts[number] for number in sorted(parts)), strict=True)
+    result: Bool = np.sort(np.hstack(largest))[:, -_FEW_LOCI:].sum(axis=1) < np.sum(whole, axis=0) / 2
+    return result
+
+
 def real_components(opened: Opener, panel: I64, n_individuals: int) -> F64:
     """[component, individual], each with a squared length of its eigenvalue over that of noise."""
     if len(panel) < 2:
@@ -64,6 +87,9 @@ def real_components(opened: Opener, panel: I64, n_individuals: int) -> F64:
         return np.zeros((0, n_individuals))
     with opened(panel) as whole:
         vectors = principal_components(whole, 8 * (count // 8 + 1), np.random.default_rng(0))[1][:, :count]
+        vectors = vectors[:, _spread_out(whole, vectors)]
+        if not vectors.size:
+            return vectors.T
         result: F64 = (vectors * np.sqrt(_relative_variances(whole, vectors).clip(0))).T
     return result
 
