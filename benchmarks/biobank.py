@@ -35,7 +35,7 @@ def make_store(store: Path, individuals: int, loci: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--individuals", type=int, default=100_000)
-    parser.add_argument("--loci", type=int, default=5000)
+    parser.add_argument("--loci", type=int, default=4000)
     parser.add_argument("--memory", default="2G")
     parser.add_argument("--corrections", nargs="+", default=["mixed", "none"])
     given = parser.parse_args()

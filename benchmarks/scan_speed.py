@@ -1,6 +1,6 @@
 """The tests of every locus beside PLINK 2's --glm, as whole commands on the same threads.
 
-python -m benchmarks.scan_speed --sizes 1000x10000 5000x100000
+python -m benchmarks.scan_speed --sizes 1000x10000 5000x50000
 
 Resuming a finished run does all that follows the sampling again, and writes every table. PLINK is given the
 run's memberships as covariates, and tests only the common effect.
@@ -46,7 +46,7 @@ def compare(folder: Path, size: str, thread_counts: list[int], missing_rate: flo
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sizes", nargs="+", default=["1000x10000", "5000x100000"])
+    parser.add_argument("--sizes", nargs="+", default=["1000x10000", "5000x50000"])
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--missing-rate", type=float, default=0.01)
     given = parser.parse_args()

@@ -20,6 +20,7 @@ Opener = Callable[[I64], AbstractContextManager[Genotypes]]
 _COMPONENTS, _MOST_COMPONENTS, _FLIPS, _FEW_LOCI = 16, 48, 3, 6
 _LEAST_DEVIATIONS, _LEAST_EXCESS, _MOST_FAMILY_SHARE = 6.0, 0.1, 0.35
 LARGEST_BLOCK, _MOST_ENTRIES, _SMALLEST_BLOCK = 2500, 25_000_000, 96
+_MOST_COMPONENT_VALUES = 2_400_000
 MOST_RELATIONSHIP_LOCI, _X_LOCI_FOR_HALF = 20_000, 200
 
 
@@ -28,14 +29,26 @@ def largest_block(n_individuals: int) -> int:
     return int(np.clip(_MOST_ENTRIES // n_individuals, _SMALLEST_BLOCK, LARGEST_BLOCK))
 
 
+def _most_components(n_individuals: int) -> int:
+    """A sample that fits in one block has the rest in that block's matrix."""
+    affordable = np.clip(8 * (_MOST_COMPONENT_VALUES // n_individuals // 8), _COMPONENTS, _MOST_COMPONENTS)
+    return int(affordable) if n_individuals > LARGEST_BLOCK else _COMPONENTS
+
+
+def component_bytes(n_individuals: int) -> int:
+    """What finding them takes at most: about five copies of a Krylov basis of six blocks."""
+    return 5 * 6 * 8 * (_most_components(n_individuals) + 8) * n_individuals
+
+
 def _relative_variances(data: Genotypes, vectors: F64) -> F64:
     """The genotypes' variance along each column, over that along the same column with random signs.
 
     So individuals who merely vary more than others, having more calls or more rare alleles, are no structure.
     """
     signs = np.random.default_rng(1).choice([-1, 1], (_FLIPS, data.n_individuals, 1))
-    both = np.hstack([vectors, *(signs * vectors)])
-    variances = np.sum(both * relationship_product(data, both), axis=0).reshape(1 + _FLIPS, -1)
+    variances = [
+        np.sum(own * relationship_product(data, own), axis=0) for own in (vectors, *(signs * vectors))
+    ]
     result: F64 = variances[0] / np.median(variances[1:], axis=0).clip(1e-9)
     return result
 
@@ -80,9 +93,8 @@ def real_components(opened: Opener, panel: I64, n_individuals: int) -> F64:
         return np.zeros((0, n_individuals))
     with opened(panel[: len(panel) // 2]) as first, opened(panel[len(panel) // 2 :]) as second:
         count = _count_real(first, second, _COMPONENTS)
-        # A sample that fits in one block has the rest in that block's matrix.
-        if count > _COMPONENTS - 4 and n_individuals > LARGEST_BLOCK:
-            count = _count_real(first, second, _MOST_COMPONENTS)
+        if count > _COMPONENTS - 4 and (most := _most_components(n_individuals)) > _COMPONENTS:
+            count = _count_real(first, second, most)
     if not count:
         return np.zeros((0, n_individuals))
     with opened(panel) as whole:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from popstrata.association.cohort import Cohort
+from popstrata.association.structure import component_bytes
 from popstrata.chunks import Genotypes, Panel
 from popstrata.driver import budget, covariate_file, inputs, quality, survey_file
 from popstrata.driver.cohorts import find_groups, make_cohort
@@ -98,7 +99,8 @@ def open_study(
 ) -> Iterator[Study]:
     settings, labels = manifest.settings, np.array(manifest.labels, np.int8)
     covariates, cohort = covariate_file.load(folder, manifest), None
-    space, allowed = plan(store, manifest, resources)
+    searches = settings.correction != "none" and (labels != UNLABELLED).any()
+    space, allowed = plan(store, manifest, resources, component_bytes(len(labels)) if searches else 0)
     with interrupts.at_once("before sampling"):
         found = _surveyed(store, Streams(store, allowed), manifest, folder)
         if (labels != UNLABELLED).any():
