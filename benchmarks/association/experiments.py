@@ -59,7 +59,7 @@ EXPERIMENTS = {
         {source: Planted(source) for source in ("hapmap3", "mice", "msprime")},
         (3,),
         POOLED_RIVALS + WITHIN_RIVALS,
-        data_sets=30,
+        data_sets=20,
     ),
     "calibration": Experiment(
         {
