@@ -9,13 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from popstrata_kernels import maths
-from popstrata_kernels.arrays import F32, I32, U64, Array
+from popstrata_kernels import maths, simd
+from popstrata_kernels.arrays import F32, I32, U32, U64, Array
 from popstrata_kernels.jit import allocating, inlined, kernel, subroutine
 from popstrata_kernels.segments import own_maximum, own_total
 
 MEMBERSHIP_SITE, PROPOSAL_SITE, RISK_SITE, DRIFT_SITE, SIZES_SITE, MARKER_SITE = -1, -2, -3, -4, -5, -6
-REGROUP_SITE = -7
+REGROUP_SITE, PROPORTION_SITE, EXCHANGE_SITE, VERDICT_SITE, MIGRANT_SITE = -7, -8, -9, -10, -11
+FREQUENCY_PRIOR_SITE = -12
+ORIGIN_SITES, COMPLETION_SITES = 1 << 40, 2 << 40
+"""A chunk's number is added to these."""
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 
@@ -88,6 +91,33 @@ def uniforms(stream: U64, count: int) -> F32:
     for i in range(count):
         result[i] = (np.float32(np.int32(halves[i] >> 1)) + np.float32(0.5)) * np.float32(2.0**-31)
     return result
+
+
+@allocating
+def open_lanes(stream: U64) -> U32:
+    """The state of 16 generators side by side, for `fill_uniforms`."""
+    state = np.empty(32, np.uint64)
+    for i in range(state.size):
+        stream[0] += _STEP
+        state[i] = _mix(stream[0])
+    return state.view(np.uint32)
+
+
+@subroutine
+def fill_uniforms(state: U32, values: F32) -> None:
+    """A multiple of 16 values in (0, 1), by xoshiro128+ (Blackman and Vigna 2021), which needs no product."""
+    words, reals = simd.zeros(state, 16), simd.zeros(values, 16)
+    a, b = simd.load(words, state, 0), simd.load(words, state, 16)
+    c, d = simd.load(words, state, 32), simd.load(words, state, 48)
+    for start in range(0, values.size, 16):
+        from_one_to_two = simd.reinterpret(((a + d) >> 9) | 0x3F800000, reals)
+        simd.store(values, start, from_one_to_two - np.float32(1 - 2.0**-24))
+        c, d = c ^ a, d ^ b
+        a, b, c, d = a ^ d, b ^ c, c ^ (b << 9), (d << 11) | (d >> 21)
+    simd.store(state, 0, a)
+    simd.store(state, 16, b)
+    simd.store(state, 32, c)
+    simd.store(state, 48, d)
 
 
 @subroutine

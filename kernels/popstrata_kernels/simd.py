@@ -114,6 +114,79 @@ def minimum(_: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
+def at_least(_: Any, vector: Any, floor: Any) -> Any:
+    """Real numbers, raised to a floor."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        floors = _broadcast(builder, values[1], vector.lanes)
+        return builder.select(builder.fcmp_ordered(">", values[0], floors), values[0], floors)
+
+    return vector(vector, vector.dtype), generate
+
+
+@intrinsic
+def magnitude(_: Any, vector: Any) -> Any:
+    """Of float32 numbers."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        words = ir.VectorType(ir.IntType(32), vector.lanes)
+        return builder.bitcast(builder.and_(builder.bitcast(values[0], words), words(2**31 - 1)), values[0].type)
+
+    return vector(vector), generate
+
+
+@intrinsic
+def filled(_: Any, like: Any, value: Any) -> Any:
+    """One number in every lane."""
+    return like(like, like.dtype), lambda _, builder, __, values: _broadcast(builder, values[1], like.lanes)
+
+
+@intrinsic
+def where(_: Any, bits: Any, if_set: Any, if_clear: Any) -> Any:
+    """Lane i of one vector or the other, by bit i. There are at most 32 lanes."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        words = ir.VectorType(ir.IntType(32), if_set.lanes)
+        to_sign = words([31 - lane for lane in range(if_set.lanes)])
+        signs = builder.shl(_broadcast(builder, values[0], if_set.lanes), to_sign)
+        return builder.select(builder.icmp_signed("<", signs, words(None)), values[1], values[2])
+
+    return if_set(types.uint32, if_set, if_set), generate
+
+
+@intrinsic
+def where_negative(_: Any, reals: Any, amounts: Any) -> Any:
+    """The whole numbers in those lanes where `reals` has its sign set, and 0 in the others."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        words = values[1].type
+        return builder.and_(builder.ashr(builder.bitcast(values[0], words), words(31)), values[1])
+
+    return amounts(reals, amounts), generate
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """The sum of a vector's lanes, added in halves."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        rest, lanes = values[0], vector.lanes
+        add = builder.fadd if isinstance(vector.dtype, types.Float) else builder.add
+        while lanes := lanes // 2:
+            halves = (ir.VectorType(ir.IntType(32), lanes)([*range(i, i + lanes)]) for i in (0, lanes))
+            rest = add(*(builder.shuffle_vector(rest, rest, half) for half in halves))
+        return builder.extract_element(rest, ir.IntType(32)(0))
+
+    return vector.dtype(vector), generate
+
+
+@intrinsic
+def reinterpret(_: Any, vector: Any, like: Any) -> Any:
+    """The same bits, as a vector of another type."""
+    return like(vector, like), lambda _, builder, __, values: builder.bitcast(values[0], values[1].type)
+
+
+@intrinsic
 def not_below(_: Any, left: Any, right: Any) -> Any:
     """A word whose bit i is set unless lane i is less in `left`. So a NaN sets it."""
 

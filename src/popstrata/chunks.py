@@ -1,11 +1,12 @@
 """What computations ask of genotypes: to see each chunk once, on several threads."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from popstrata_kernels.arrays import I64, U64, Bool
+from popstrata_kernels.copies import Copies, list_copies
 from popstrata_kernels.counts import Chunk
 from popstrata_kernels.planes import Planes
 
@@ -19,6 +20,7 @@ class Block(NamedTuple):
     first_allele: int
     planes: Planes  # runs on past `stop`, as far as a set that begins in the chunk can reach
     chunk: Chunk
+    derived: dict[str, Any]  # other forms of the chunk, which stay in memory as long as it does
 
 
 class Genotypes(Protocol):
@@ -50,3 +52,11 @@ def to_mask(chosen: Bool) -> U64:
     """One bit an individual, along the last axis."""
     padding = [(0, 0)] * (chosen.ndim - 1) + [(0, -chosen.shape[-1] % 64)]
     return np.packbits(np.pad(chosen, padding), axis=-1, bitorder="little").view(np.uint64)
+
+
+def copies_of(block: Block, n_individuals: int) -> Copies:
+    """Everyone's allele copies, listed once for as long as the block is in memory."""
+    if "copies" not in block.derived:
+        block.derived["copies"] = list_copies(block.chunk, to_mask(np.ones(n_individuals, bool)))
+    copies: Copies = block.derived["copies"]
+    return copies

@@ -13,6 +13,28 @@ PAPER_SWEEPS = 20_000
 MOST_POPULATIONS = 1000
 MOST_CHAINS = 1000
 LARGEST_SET = 64
+STRUCTURE_MODELS = "STRUCTURE's models"
+
+
+_DEFAULTS = {
+    "chains": 4,
+    "ancestry": "auto",
+    "ancestry_loci": "thinned",
+    "frequencies": "drifted",
+    "sizes": "learned",
+}
+_OF_SAMPLING = ("sweeps", "burn_in", "thin", "lambda_")
+_DEFAULTS_OF: dict[str, dict[str, object]] = {
+    "paper": {
+        "chains": 1,
+        "ancestry": "discrete",
+        "ancestry_loci": "all",
+        "frequencies": "independent",
+        "sizes": "equal",
+        "sweeps": PAPER_SWEEPS,
+    },
+    "point": {"chains": 1, "ancestry": "admixed", "ancestry_loci": "all"},
+}
 
 
 def draw_seed() -> int:
@@ -23,9 +45,16 @@ def draw_seed() -> int:
 class Settings(Checked):
     """Everything that decides a run's results, apart from its data."""
 
-    K: int = option(None, "number of populations", flag="-K", required=True)
+    K: int = option(None, "number of populations")
     method: str = option(
-        "bayes", "bayes, or the paper's algorithm for reproduction", choices=("bayes", "paper")
+        "bayes",
+        "bayes; the paper's algorithm, for reproduction; or maximum-likelihood ancestry, without sampling",
+        choices=("bayes", "paper", "point"),
+    )
+    ancestry: str = option(
+        None,
+        "whether individuals have one population or mix several (default: auto; paper: discrete)",
+        choices=("auto", "discrete", "admixed"),
     )
     max_set_size: int = option(3, "most loci in a causal set")
     window: int = option(10, "Δ: the largest gap between neighbours in a set, counted in loci")
@@ -38,10 +67,64 @@ class Settings(Checked):
         "λ: the Dirichlet prior of allele frequencies (default: 1; bayes fits it to the SNPs)",
         flag="--lambda",
     )
+    frequencies: str = option(
+        None,
+        "the prior of allele frequencies (default: drifted, at some loci only; paper: independent)",
+        choices=("drifted", "correlated", "independent"),
+        group=STRUCTURE_MODELS,
+    )
+    infer_lambda: str = option(
+        "no",
+        "learn one λ, or one for each population",
+        choices=("no", "one", "each"),
+        group=STRUCTURE_MODELS,
+    )
+    drift_prior: tuple[float, ...] = option(
+        (0.01, 0.05), "correlated frequencies: the prior mean and deviation of F", group=STRUCTURE_MODELS
+    )
+    one_drift: bool = option(False, "correlated frequencies: one F for all populations", group=STRUCTURE_MODELS)
+    infer_alpha: str = option(
+        "each",
+        "admixture: learn α for each population, or one for all, or hold it at --alpha",
+        choices=("each", "one", "no"),
+        group=STRUCTURE_MODELS,
+    )
+    alpha: float = option(1.0, "admixture: the value at which α is held", group=STRUCTURE_MODELS)
+    alpha_prior: tuple[float, ...] = option(
+        (1.0, 1.0), "admixture: the shape and scale of α's gamma prior", group=STRUCTURE_MODELS
+    )
+    max_alpha: float = option(10.0, "admixture: where that prior is cut off", group=STRUCTURE_MODELS)
+    sizes: str = option(
+        None,
+        "discrete ancestry: the prior of the populations' sizes (default: learned; paper: equal)",
+        choices=("learned", "equal"),
+        group=STRUCTURE_MODELS,
+    )
+    use_populations: str = option(
+        "no",
+        "take the known groups as populations, with a few migrants, or as locations that may say something",
+        choices=("no", "known", "locations"),
+        group=STRUCTURE_MODELS,
+    )
+    migration: float = option(
+        0.01, "known populations: the prior chance of a migrant ancestor", group=STRUCTURE_MODELS
+    )
+    generations: int = option(
+        2, "known populations: how far back that ancestor may be", group=STRUCTURE_MODELS
+    )
+    max_location_weight: float = option(
+        20.0, "locations: the largest r, at which they say least", group=STRUCTURE_MODELS
+    )
+    frequencies_from: str = option(
+        "all",
+        "estimate frequencies from everyone, or from the reference individuals alone",
+        choices=("all", "reference"),
+        group=STRUCTURE_MODELS,
+    )
     prevalence: float | None = option(None, "the trait's prevalence, to add penetrances to the risk tables")
     ancestry_loci: str = option(
         None,
-        "infer ancestry from autosomal loci thinned for linkage, or from all (default: thinned; paper: all)",
+        "infer ancestry from autosomal loci thinned for linkage, or from all (default: thinned, under bayes)",
         choices=("thinned", "all"),
     )
     autosomes: int | None = option(
@@ -56,7 +139,7 @@ class Settings(Checked):
     )
     burn_in: int | None = option(None, "sweeps to discard (default: half of --sweeps)")
     thin: int = option(1, "keep every this many sweeps after burn-in")
-    chains: int = option(None, "number of chains (default: 4; paper: 1)")
+    chains: int = option(None, "number of chains (default: 4; paper and point: 1)")
     start: str = option(
         "pca",
         "start from principal components, at random as in the paper, or from the known populations",
@@ -65,9 +148,7 @@ class Settings(Checked):
     seed: int = option(None, "random seed (default: drawn, and recorded in summary.json)")
 
     def __post_init__(self) -> None:
-        defaults = {"chains": 4, "ancestry_loci": "thinned", "seed": draw_seed()}
-        if self.method == "paper":
-            defaults |= {"chains": 1, "ancestry_loci": "all", "sweeps": PAPER_SWEEPS}
+        defaults = {"seed": draw_seed()} | _DEFAULTS | _DEFAULTS_OF.get(str(self.method), {})
         for name, default in defaults.items():
             if getattr(self, name) is None:
                 self._set(name, default)
@@ -88,6 +169,7 @@ class Settings(Checked):
         self._real("lambda_", 1e-3, 1e6, optional=True)
         self._real("prevalence", 1e-9, 1 - 1e-6, optional=True)
         self._check_length()
+        self._check_models()
         sizes = self.expected_set_size
         sizes = tuple(sizes) if hasattr(sizes, "__len__") else (sizes,)  # type: ignore[assignment]
         self._require(
@@ -97,6 +179,31 @@ class Settings(Checked):
             f"one positive number, or one for each of the {self.K} populations",
         )
         self._set("expected_set_size", tuple(map(float, sizes)))
+
+    def _check_models(self) -> None:
+        for name in ("drift_prior", "alpha_prior"):
+            pair = tuple(getattr(self, name)) if hasattr(getattr(self, name), "__len__") else ()
+            holds = len(pair) == 2 and all(isinstance(x, Real) and 0 < x < math.inf for x in pair)
+            self._require(holds, name, "two positive numbers")
+            self._set(name, tuple(map(float, pair)))
+        self._require(self.drift_prior[0] < 1, "drift_prior", "a mean below 1")
+        for name in ("alpha", "max_alpha", "max_location_weight"):
+            self._real(name, 1e-6, 1e9)
+        self._real("migration", 0, 1)
+        self._whole("generations", 0, 20)
+        learns_from = {"no": self.frequencies, "each": "independent"}.get(self.infer_lambda, "correlated")
+        self._require(
+            self.frequencies in (learns_from, "independent"),
+            "infer_lambda",
+            f"--frequencies {' or '.join(dict.fromkeys(['independent', learns_from]))} with it",
+        )
+        if self.method == "point":
+            self._require(self.ancestry != "discrete", "ancestry", "admixed, or --method bayes")
+            self._set("ancestry", "admixed")
+            unused = [entry for entry in fields(self) if entry.metadata.get("group") == STRUCTURE_MODELS]
+            for entry in unused + [entry for entry in fields(self) if entry.name in _OF_SAMPLING]:
+                holds = getattr(self, entry.name) == _DEFAULTS.get(entry.name, entry.default)
+                self._require(holds, entry.name, "it only with --method bayes: point has no priors or sweeps")
 
     def _check_length(self) -> None:
         self._whole("sweeps", 1, optional=True)
@@ -112,7 +219,12 @@ class Settings(Checked):
     @property
     def exchangeable(self) -> bool:
         """Whether the prior treats all populations alike, so that their numbers are arbitrary."""
-        return len(set(self.expected_set_size)) == 1
+        return len(set(self.expected_set_size)) == 1 and self.use_populations != "known"
+
+    @property
+    def numbered_by_groups(self) -> bool:
+        """Whether the known groups give the populations their numbers."""
+        return self.start == "populations" or self.use_populations == "known"
 
 
 @dataclass(frozen=True)
@@ -127,6 +239,10 @@ class Sheets:
     covar_categorical: str | None = option(None, "those of them whose numbers are codes for categories")
     populations: str | None = option(None, "a sheet of known sampling groups, for summaries and --start")
     populations_name: str | None = option(None, "the column of that sheet")
+    reference: str | None = option(
+        None, "a sheet of the individuals whose population is known (default: all who have a group)"
+    )
+    recessive: str | None = option(None, "a sheet of loci, each with its recessive or null allele")
 
     def __post_init__(self) -> None:
         for sheet in ("pheno", "covar", "populations"):

@@ -32,8 +32,10 @@ class _Joined(argparse.Action):
 def _add_fields(
     parser: argparse.ArgumentParser, title: str, kind: Any, without: Collection[str] = ()
 ) -> None:
-    group = parser.add_argument_group(title)
+    groups: dict[str, Any] = {}
     for option in (option for option in fields(kind) if option.name not in without):
+        own_title = option.metadata.get("group", title)
+        group = groups[own_title] = groups.get(own_title) or parser.add_argument_group(own_title)
         value_type: Any = (
             typing.get_args(option.type)[0] if isinstance(option.type, types.UnionType) else option.type
         )
@@ -74,7 +76,8 @@ def _add_input(parser: argparse.ArgumentParser, without: Collection[str] = ()) -
 
 def _run(parser: argparse.ArgumentParser) -> None:
     _add_output(parser, "DIR", "the run's folder")
-    _add_fields(parser, "model and chains", Settings)
+    parser.add_argument("-K", type=int, required=True)
+    _add_fields(parser, "model and chains", Settings, without=("K",))
     _add_input(parser)
     _add_fields(parser, "machine", Resources)
 
@@ -95,7 +98,7 @@ def _pairs(parser: argparse.ArgumentParser) -> None:
 
 def _import(parser: argparse.ArgumentParser) -> None:
     _add_output(parser, "FILE.h5", "the store")
-    _add_input(parser, without=("populations", "populations_name"))
+    _add_input(parser, without=("populations", "populations_name", "reference", "recessive"))
     _add_fields(parser, "machine", Resources, without=("checkpoint_every", "threads"))
 
 

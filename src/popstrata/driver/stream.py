@@ -72,6 +72,7 @@ class ChunkStream:
                 int(self._source.allele_start[start]),
                 planes,
                 index_planes(planes, stop - start),
+                {},
             )
             if number < self.n_resident:
                 self._resident[number] = block

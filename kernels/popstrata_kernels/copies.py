@@ -1,0 +1,137 @@
+"""Allele copies one by one, as the admixture model needs them.
+
+A row holds up to two copies an individual. Each is of the row's allele, of its complement, or not there. A
+diploid SNP is one row, and higher ploidy takes more. At a locus with more than two alleles, each allele has
+rows of its own, with no complement. So every row needs one frequency, whatever the data.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from popstrata_kernels import simd
+from popstrata_kernels.arrays import F32, I32, U32, U64
+from popstrata_kernels.bits import index
+from popstrata_kernels.counts import Chunk
+from popstrata_kernels.jit import allocating, inlined, kernel, subroutine
+
+TILE = 32
+"""Individuals who are taken together, one in each vector lane."""
+FIRST, SECOND, FIRST_OTHER, SECOND_OTHER = 0, 1, 2, 3
+"""Whether each of the two copies is of the allele, and whether it is of the complement."""
+
+RAREST = np.float32(1e-8)
+"""No copy is taken to be less likely. Four such chances can be multiplied in float32."""
+
+
+class Copies(NamedTuple):
+    bits: U32  # [tile, row, 4] bit i is of individual 32 · tile + i
+    slot: I32  # [row] the allele
+    other: I32  # [row] its complement, or the spare slot after the last allele
+
+
+@subroutine
+def _add_plane(at_least: U64, plane: U64, copies: int) -> None:
+    """Update at_least[count, word], which says who has that many copies or more."""
+    for count in range(at_least.shape[0] - 1, 0, -1):
+        fewer = at_least[max(count - copies, 0)]
+        for word in range(plane.size):
+            at_least[count, word] |= fewer[word] & plane[word]
+
+
+@subroutine
+def _start_tally(at_least: U64, individuals: U64) -> None:
+    for word in range(individuals.size):
+        at_least[0, word] = individuals[word]
+    at_least[1:] = 0
+
+
+@subroutine
+def _put(halves: U32, row: int, place: int, bits: U32) -> None:
+    for tile in range(bits.shape[0]):
+        bits[tile, index(row), index(place)] = halves[tile]
+
+
+@kernel
+def list_copies(chunk: Chunk, individuals: U64) -> Copies:
+    """The copies of the individuals in a mask. A locus with one allele says nothing, and has no row."""
+    starts, n_rows, most = chunk.allele_start, 0, 0
+    for locus in range(starts.size - 1):
+        n_alleles = starts[locus + 1] - starts[locus]
+        if n_alleles > 1:
+            ploidy = chunk.implied[starts[locus]]
+            n_rows, most = n_rows + (ploidy + 1) // 2 * (n_alleles if n_alleles > 2 else 1), max(most, ploidy)
+    bits = np.zeros((2 * individuals.size, n_rows, 4), np.uint32)
+    slot, other = np.empty(n_rows, np.int32), np.empty(n_rows, np.int32)
+    tallies = np.empty((2, most + 1, individuals.size), np.uint64)
+    halves, row, end = tallies.view(np.uint32), 0, 0
+    for locus in range(starts.size - 1):
+        first, n_alleles = starts[locus], starts[locus + 1] - starts[locus]
+        if n_alleles < 2:
+            continue
+        start = end
+        while chunk.major[start] != first:
+            start += 1
+        end = start
+        while end < chunk.major.size and chunk.major[end] == first:
+            end += 1
+        ploidy = chunk.implied[first]
+        own, major = tallies[0, : ploidy + 1], tallies[1, : ploidy + 1]
+        # Copies of the first allele are what the planes leave over. They take the last places.
+        _start_tally(major, individuals)
+        for plane in range(start, end):
+            _add_plane(major, chunk.bits[plane], np.int64(chunk.copies[plane]))
+        for copy in range(1, ploidy + 1):
+            for word in range(individuals.size):
+                major[copy, word] ^= individuals[word]
+        for allele in range(first + (n_alleles == 2), first + n_alleles):
+            _start_tally(own, individuals)
+            for plane in range(start, end):
+                if chunk.slot[plane] == allele:
+                    _add_plane(own, chunk.bits[plane], np.int64(chunk.copies[plane]))
+            for copy in range(ploidy):
+                place = row + copy // 2
+                slot[place], other[place] = allele, first if n_alleles == 2 else chunk.locus.size
+                _put(halves[np.int64(allele == first), copy + 1], place, FIRST + copy % 2, bits)
+                if n_alleles == 2:
+                    _put(halves[1, copy + 1], place, FIRST_OTHER + copy % 2, bits)
+            row += (ploidy + 1) // 2
+    return Copies(bits, slot, other)
+
+
+@kernel
+def by_tile(values: F32) -> F32:
+    """values[chain, population, individual] as [chain, tile, population, lane], padded like the masks."""
+    n_chains, n_populations, n_individuals = values.shape
+    result = np.zeros((n_chains, (n_individuals + 63) // 64 * 2, n_populations, TILE), np.float32)
+    for chain in range(n_chains):
+        for k in range(n_populations):
+            for n in range(n_individuals):
+                value = values[chain, k, n]
+                # Products with less would be subnormal, and slow.
+                result[chain, index(n) // TILE, k, index(n) % TILE] = value if value > 1e-20 else 0
+    return result
+
+
+@allocating
+def by_row(copies: Copies, frequencies: F32) -> F32:
+    """frequencies[population, allele] as [row, population]."""
+    result = np.empty((copies.slot.size, frequencies.shape[0]), np.float32)
+    for k in range(frequencies.shape[0]):
+        for row in range(copies.slot.size):
+            result[row, k] = max(frequencies[k, index(copies.slot[row])], RAREST)
+    return result
+
+
+@inlined
+def own_frequency(zero: Any, proportions: F32, lane: int, frequencies: F32, row: int) -> Any:
+    """The chance that a copy is of the row's allele, from a tile's proportions[population, lane]."""
+    total = simd.load(zero, proportions, lane) * frequencies[index(row), 0]
+    for k in range(1, frequencies.shape[1]):
+        total = total + simd.load(zero, proportions, k * TILE + lane) * frequencies[index(row), index(k)]
+    return total
+
+
+@inlined
+def complement(frequency: Any) -> Any:
+    return simd.at_least(np.float32(1) - frequency, RAREST)
