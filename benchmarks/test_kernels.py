@@ -29,7 +29,7 @@ for_chains = pytest.mark.parametrize("n_chains", [1, 4])
 
 def one_block(calls):
     planes = planes_of(calls)
-    return Block(0, 0, N_LOCI, 0, planes, index_planes(planes, N_LOCI))
+    return Block(0, 0, N_LOCI, 0, planes, index_planes(planes, N_LOCI), {})
 
 
 @cache
@@ -37,7 +37,8 @@ def settled(n_chains, method="bayes"):
     """Chains past their burn-in, since the work depends on how many loci and signals are in play."""
     labels = STUDY.labels if method == "bayes" else None
     chains = started_chains(source_of(CALLS), labels, N_LOCI, K=2, chains=n_chains, method=method, sweeps=400)
-    chains.set_populations(np.tile(STUDY.populations, (n_chains, 1)))
+    chains.ancestry.populations[:] = np.tile(STUDY.populations, (n_chains, 1))
+    chains.model.restored()
     while not chains.schedule.finished:
         chains.sweep()
     return chains

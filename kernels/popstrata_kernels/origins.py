@@ -123,7 +123,9 @@ def draw_origins(
                 bits = copies.bits[tile, start:stop]
                 for lane in range(0, TILE, _LANES):
                     fill_uniforms(state, noise[: 2 * (stop - start) * _LANES])
-                    _draw_lanes(bits, lane, proportions[chain, tile], own[start:stop], noise, by_rows, by_lanes)
+                    _draw_lanes(
+                        bits, lane, proportions[chain, tile], own[start:stop], noise, by_rows, by_lanes
+                    )
                     _flush_lanes(by_lanes, tile * TILE + lane, origins[chain])
                 if (tile + 1) % _TILES_IN_A_TALLY == 0 or tile + 1 == n_tiles:
                     _flush_rows(by_rows, copies.slot[start:stop], copies.other[start:stop], counts[chain])

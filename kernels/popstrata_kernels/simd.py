@@ -130,7 +130,9 @@ def magnitude(_: Any, vector: Any) -> Any:
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         words = ir.VectorType(ir.IntType(32), vector.lanes)
-        return builder.bitcast(builder.and_(builder.bitcast(values[0], words), words(2**31 - 1)), values[0].type)
+        return builder.bitcast(
+            builder.and_(builder.bitcast(values[0], words), words(2**31 - 1)), values[0].type
+        )
 
     return vector(vector), generate
 

@@ -82,7 +82,9 @@ class Settings(Checked):
     drift_prior: tuple[float, ...] = option(
         (0.01, 0.05), "correlated frequencies: the prior mean and deviation of F", group=STRUCTURE_MODELS
     )
-    one_drift: bool = option(False, "correlated frequencies: one F for all populations", group=STRUCTURE_MODELS)
+    one_drift: bool = option(
+        False, "correlated frequencies: one F for all populations", group=STRUCTURE_MODELS
+    )
     infer_alpha: str = option(
         "each",
         "admixture: learn α for each population, or one for all, or hold it at --alpha",
@@ -139,6 +141,7 @@ class Settings(Checked):
     )
     burn_in: int | None = option(None, "sweeps to discard (default: half of --sweeps)")
     thin: int = option(1, "keep every this many sweeps after burn-in")
+    interval: float = option(0.9, "admixture: the probability within each credible interval")
     chains: int = option(None, "number of chains (default: 4; paper and point: 1)")
     start: str = option(
         "pca",
@@ -190,6 +193,7 @@ class Settings(Checked):
         for name in ("alpha", "max_alpha", "max_location_weight"):
             self._real(name, 1e-6, 1e9)
         self._real("migration", 0, 1)
+        self._real("interval", 0.01, 0.999)
         self._whole("generations", 0, 20)
         learns_from = {"no": self.frequencies, "each": "independent"}.get(self.infer_lambda, "correlated")
         self._require(

@@ -4,7 +4,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from popstrata.chunks import to_mask
-from popstrata.sampler.chains import SIZE_PRIOR
+from popstrata.sampler.discrete import SIZE_PRIOR
 from popstrata_kernels.membership import draw_sizes
 from popstrata_kernels.random import log_dirichlets, log_gammas, open_stream, uniforms
 from tests.reference.ancestry import size_mixture

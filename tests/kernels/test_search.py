@@ -24,7 +24,7 @@ from tests.support.memory import planes_of
 
 
 def search(calls, labels, costs, chromosome_start, window, max_size, anchors, n_patterns=2):
-    block = Block(0, 0, len(calls), 0, planes_of(calls), None)
+    block = Block(0, 0, len(calls), 0, planes_of(calls), None, {})
     region = SetSpace(np.array(chromosome_start), window, max_size).region(block, len(labels))
     return best_sets(region, costs, to_mask(labels == 1), to_mask(labels == 0), anchors, max_size, n_patterns)
 

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 from scipy.special import gammaln, poch, roots_jacobi, softmax
 
-from popstrata.sampler.chains import SIZE_PRIOR
+from popstrata.sampler.discrete import SIZE_PRIOR
 from popstrata.sampler.frequencies import DRIFT_PRIOR
 from tests.reference.genotypes import allele_loci, copies_at, doses_at
 

@@ -106,7 +106,8 @@ def test_skipping_anchors_never_changes_the_answer(monkeypatch, rare):
         if sweep == len(movers) // 2:
             populations = 1 - populations
             chains.disease.relabel(0, np.array([1, 0]))
-        chains.set_populations(populations)
+        chains.ancestry.populations[:] = populations
+        chains.model.restored()
         chains.sweep()
         twin.check(chains.disease, populations)
         best |= {tuple(row[LOCI:]) for row in chains.disease.observe()["signal_rows"]}

@@ -67,5 +67,5 @@ def started_chains(source, labels=None, loci_a_chunk=None, resident=True, **opti
     if labels is None:
         labels = np.full(source.n_individuals, UNLABELLED, np.int8)
     chains = Chains(data, labels, settings, space)
-    chains.start([])
+    chains.start()
     return chains

@@ -21,6 +21,7 @@ from popstrata.files import PARTIAL_SUFFIX
 from popstrata.formats.labels import describe_labels
 from popstrata.genotypes import UNLABELLED
 from popstrata.sampler.chains import Chains
+from popstrata.sampler.known import Known
 from popstrata.sampler.schedule import Schedule
 from popstrata.settings import Resources
 from popstrata.store import Store
@@ -128,10 +129,16 @@ class Run:
             open_study(store, manifest, self._resources, folder, self._interrupts) as study,
         ):
             chains = Chains(
-                study.data, study.samples.labels, settings, study.space, study.panel, study.adviser
+                study.data,
+                study.samples.labels,
+                settings,
+                study.space,
+                study.panel,
+                study.adviser,
+                Known.of(study.samples.groups),
             )
             if saved is None:
-                chains.start(study.samples.groups)
+                chains.start()
             else:
                 chains.restored(checkpoint.read_into(saved, chains.live_arrays()))
             if resuming:

@@ -33,7 +33,7 @@ def advance(
         if findings and findings.settled and not (findings.laggards and schedule.has_another_try):
             schedule.stopped = True
         elif findings and schedule.try_again():
-            chains.start_over(findings.laggards, manifest.groups)
+            chains.start_over(findings.laggards)
         stop = interrupts.received
         if stop or schedule.finished or time.monotonic() - saved_at >= save_every:
             save()

@@ -12,7 +12,7 @@ from popstrata.genotypes import CASE, CONTROL
 from popstrata.sampler.advice import Adviser
 from popstrata.sampler.candidates import Shortlist
 from popstrata.sampler.code_pool import CodePool
-from popstrata.sampler.disease_prior import signal_prior, spread_chances, uncertainty, vagueness
+from popstrata.sampler.disease_prior import signal_prior, spread_chances, vagueness
 from popstrata.sampler.favoured import favoured_sets
 from popstrata.sampler.parts import Ancestry, DiseaseModel
 from popstrata.sampler.sets import SetSpace
@@ -174,7 +174,7 @@ class BayesDisease(DiseaseModel):
     def adapt(self, may_disturb: bool) -> None:
         disease = self.disease
         if may_disturb and self._n_populations > 1:
-            vague = vagueness(self.ancestry.weights)
+            vague = vagueness(self.ancestry.uncertainty[0])
             disease.spread_chances[:] = spread_chances(vague)
             # A population's signals are centred on its members, as far as those are known.
             disease.centring[:, :-1] = disease.centring[:, -1:] * (
@@ -206,7 +206,7 @@ class BayesDisease(DiseaseModel):
 
     def strong_sets(self) -> list[list[int]]:
         # Where memberships are certain anyway, the loci are left as they are.
-        if self.prior is None or uncertainty(self.ancestry.weights) < _NEGLIGIBLE_UNCERTAINTY:
+        if self.prior is None or self.ancestry.uncertainty[0] < _NEGLIGIBLE_UNCERTAINTY:
             return []
         disease, votes = self.disease, Counter[tuple[int, ...]]()
         for chain, slot in np.argwhere(disease.signals[..., SIZE]):

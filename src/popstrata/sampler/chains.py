@@ -1,16 +1,17 @@
 """The sweep: frequencies given memberships, the disease model, then memberships (section 5)."""
 
 import math
-from functools import partial
 
 import numpy as np
 
-from popstrata.chunks import Block, Genotypes, Panel, to_mask
+from popstrata.chunks import Genotypes, Panel, to_mask
 from popstrata.genotypes import UNLABELLED
 from popstrata.matching import best_match
-from popstrata.sampler import start
+from popstrata.sampler.admixed import AdmixedAncestry
 from popstrata.sampler.advice import Adviser
+from popstrata.sampler.ancestry import AncestryModel
 from popstrata.sampler.bayes_disease import BayesDisease
+from popstrata.sampler.discrete import DiscreteAncestry
 from popstrata.sampler.draws import Draws, Traces
 from popstrata.sampler.frequencies import (
     DriftedFrequencies,
@@ -18,20 +19,21 @@ from popstrata.sampler.frequencies import (
     OnePopulation,
     spectrum_pseudocounts,
 )
+from popstrata.sampler.known import Known
+from popstrata.sampler.migrants import KnownPopulations
 from popstrata.sampler.paper_disease import PaperDisease
 from popstrata.sampler.parts import Ancestry, DiseaseModel, FrequencyPrior
 from popstrata.sampler.schedule import Schedule
 from popstrata.sampler.sets import SetSpace
 from popstrata.settings import Settings
 from popstrata_kernels import membership
-from popstrata_kernels.arrays import I8, I16, I64, Array
-from popstrata_kernels.counts import count_alleles
-from popstrata_kernels.frequencies import Visit
-from popstrata_kernels.product import lane_layout
+from popstrata_kernels.arrays import I8, Array
 
-SIZE_PRIOR = np.array([(1.5, 0.1), (15.0, 0.15), (150.0, 0.75)])
-"""Dirichlet pseudocounts for the populations' sizes, and their weights. Sizes stay near equal unless the data
-say otherwise: where genotypes say little, one cluster would otherwise swallow the rest."""
+
+def _model_of(settings: Settings) -> type[AncestryModel]:
+    if settings.K > 1 and settings.use_populations == "known":
+        return KnownPopulations
+    return AdmixedAncestry if settings.K > 1 and settings.ancestry == "admixed" else DiscreteAncestry
 
 
 class Chains:
@@ -45,6 +47,7 @@ class Chains:
         space: SetSpace,
         panel: Panel | None = None,
         adviser: Adviser | None = None,
+        known: Known | None = None,
     ) -> None:
         """Sweeps read only the panel, which under the paper's method must be every locus."""
         panel = panel or Panel(data, np.arange(data.n_loci))
@@ -58,16 +61,17 @@ class Chains:
             masks=to_mask(np.broadcast_to(np.arange(n_populations)[:, None] == 0, shape)),
             log_sizes=np.full(shape[:2], -math.log(n_populations), np.float32),
             weights=np.zeros(shape, np.float32),
+            uncertainty=np.ones(1),
         )
         self.frequencies = self._frequency_prior(data, panel)
+        known = known or Known.of([""] * data.n_individuals)
+        self.model = _model_of(settings)(
+            self._data, self.ancestry, self.frequencies, settings, self.schedule, known
+        )
         self.disease = self._disease_model(data, labels, space, adviser)
         self._unrecorded = 0
         self.traces = Traces()
         self._membership_sums = np.zeros(shape)
-        n_vectors, width = lane_layout(n_chains * (n_populations - 1))
-        self._log_odds = np.zeros((data.n_threads, n_vectors, data.n_individuals, width))
-        self._common = np.zeros((data.n_threads, n_vectors * width))
-        self._statistics = np.zeros((n_chains, 2 + n_populations))
         self._overlap = np.zeros((n_chains, n_populations, n_populations))
 
     def _frequency_prior(self, everything: Genotypes, panel: Panel) -> FrequencyPrior:
@@ -101,38 +105,28 @@ class Chains:
             adviser,
         )
 
-    def _first_populations(self, n_chains: int, groups: list[str]) -> I16:
-        settings, data = self._settings, self._data
-        rng = np.random.default_rng([settings.seed, 1, self.schedule.sweep])
-        if settings.start == "populations":
-            return start.known_start(n_chains, settings.K, groups, rng)
-        if settings.start == "pca" and settings.K > 1:
-            return start.component_start(data, n_chains, settings.K, rng)
-        return start.random_start(n_chains, settings.K, data.n_individuals, rng)
+    def _start(self, chains: list[int]) -> None:
+        self.model.start(chains, np.random.default_rng([self._settings.seed, 1, self.schedule.sweep]))
 
-    def start(self, groups: list[str]) -> None:
-        self.set_populations(self._first_populations(self._settings.chains, groups))
+    def start(self) -> None:
+        self._start(list(range(self._settings.chains)))
 
-    def start_over(self, laggards: list[int], groups: list[str]) -> None:
+    def start_over(self, laggards: list[int]) -> None:
         """Forget the kept sweeps, and give some chains a new start of their own."""
         self.traces = Traces()
-        for sums in (self._membership_sums, *self.frequencies.sums.values()):
+        for sums in (self._membership_sums, *self.frequencies.sums.values(), *self.model.sums.values()):
             sums.fill(0)
         self.ancestry.log_sizes.fill(-math.log(self._settings.K))
         if laggards:
-            self.ancestry.populations[laggards] = self._first_populations(len(laggards), groups)
-            self.set_populations(self.ancestry.populations)
             self.frequencies.restart(laggards)
-
-    def set_populations(self, populations: I16) -> None:
-        self.ancestry.populations[:] = populations
-        self.ancestry.masks[:] = to_mask(populations[:, None] == np.arange(self._settings.K)[:, None])
+            self._start(laggards)
 
     def sweep(self) -> None:
         schedule = self.schedule
         if schedule.consults:
             self.disease.consult()
         if schedule.adapts:
+            self.ancestry.uncertainty[0] = self.model.uncertainty()
             self.disease.adapt(schedule.may_disturb)
             if schedule.may_disturb:
                 self.frequencies.join_loci(self.disease.strong_sets())
@@ -151,78 +145,25 @@ class Chains:
         self._unrecorded += 1
 
     def _update(self, sweep: int, keep: bool) -> None:
-        ancestry = self.ancestry
-        self._read_genotypes(sweep, keep)
-        if self._settings.method == "bayes" and not self.schedule.forming:
-            membership.draw_sizes(ancestry.keys, sweep, SIZE_PRIOR, ancestry.masks, ancestry.log_sizes)
-        self._data.split(len(ancestry.keys), self._weigh, seconds_each=4e-9 * ancestry.weights[0].size)
+        self.model.weigh(sweep, keep, self.disease)
         self.disease.update(sweep)
-        self._data.split(
-            len(ancestry.keys), partial(self._draw, sweep), seconds_each=3e-9 * ancestry.weights[0].size
-        )
-
-    def _read_genotypes(self, sweep: int, keep: bool) -> None:
-        ancestry, frequencies, disease = self.ancestry, self.frequencies, self.disease
-        search_cost = disease.begin()
-
-        def visit(block: Block, thread: int) -> None:
-            if frequencies.varies:
-                counts = count_alleles(block.chunk, ancestry.masks)
-                place = Visit(ancestry.keys, sweep, keep, block.number, block.start, block.first_allele)
-                drawn = frequencies.draw(block, counts, place)
-                membership.add_log_odds(block.chunk, drawn, self._log_odds[thread], self._common[thread])
-            if search_cost:
-                disease.visit(block)
-
-        self._log_odds.fill(0)
-        self._common.fill(0)
-        if frequencies.varies or search_cost:
-            self._data.each_chunk(visit, cost=5 + 2 * ancestry.log_sizes.size + search_cost)
-        frequencies.finish(sweep, self.schedule.forming, self._log_odds[0], self._common[0])
-
-    def _weigh(self, first: int, last: int) -> None:
-        membership.weigh_populations(
-            first, last, self._log_odds, self._common, self.ancestry.log_sizes, self.ancestry.weights
-        )
-
-    def _draw(self, sweep: int, first: int, last: int) -> None:
-        own = self.ancestry
-        membership.draw_populations(
-            first,
-            last,
-            own.keys,
-            sweep,
-            own.weights,
-            self.disease.label_chances,
-            own.populations,
-            own.masks,
-            self._statistics,
-        )
+        self.model.draw(sweep, keep, self.disease.label_chances)
 
     def _record(self) -> None:
-        weights, statistics = self.ancestry.weights, self._statistics
+        """Chains are renumbered in their very state, which is valid because the posterior is symmetric."""
+        memberships, parts = self.model.memberships, (self.model, self.frequencies, self.disease)
         if self._settings.exchangeable and membership.overlap_with_past(
-            weights, self._membership_sums, self._overlap
+            memberships, self._membership_sums, self._overlap
         ):
-            for chain, overlap in enumerate(self._overlap):
-                order = best_match(overlap)
-                if (np.diff(order) < 0).any():
-                    self._relabel(chain, order)
-        self._membership_sums += weights
-        values = {"log_likelihood": self.frequencies.log_likelihood, "label_log_likelihood": statistics[:, 0]}
-        values |= {"moved": statistics[:, 1], "share": statistics[:, 2:]}
-        self.traces.append(values | self.frequencies.observe() | self.disease.observe())
-
-    def _relabel(self, chain: int, order: I64) -> None:
-        """Renumber the state itself, which is valid because the posterior is symmetric."""
-        own = self.ancestry
-        own.populations[chain] = np.argsort(order)[own.populations[chain]]
-        for array in (own.masks, own.log_sizes, own.weights, self._statistics[:, 2:]):
-            array[chain] = array[chain, order]
-        self.disease.relabel(chain, order)
+            for chain, order in enumerate(map(best_match, self._overlap)):
+                for part in parts if (np.diff(order) < 0).any() else ():
+                    part.relabel(chain, order)
+        self._membership_sums += memberships
+        self.model.record()
+        self.traces.append(self.model.observe() | self.frequencies.observe() | self.disease.observe())
 
     def draws(self) -> Draws:
-        return Draws(self._membership_sums / self.schedule.kept, self.traces.arrays())
+        return Draws(self._membership_sums / self.schedule.kept, self.traces.arrays(), self.model.details())
 
     def live_arrays(self) -> dict[str, Array]:
         """The state that has a fixed size, to be saved or filled in place."""
@@ -232,7 +173,11 @@ class Chains:
             "weights": self.ancestry.weights,
             "log_sizes": self.ancestry.log_sizes,
         }
-        for prefix, part in (("frequencies", self.frequencies), ("disease", self.disease)):
+        for prefix, part in (
+            ("ancestry", self.model),
+            ("frequencies", self.frequencies),
+            ("disease", self.disease),
+        ):
             arrays |= {f"{prefix}/{name}": array for name, array in (part.state | part.sums).items()}
         return arrays
 
@@ -243,7 +188,7 @@ class Chains:
 
     def restored(self, saved: dict[str, Array]) -> None:
         """Once the live arrays have been filled from a snapshot, take the rest of it."""
-        self.set_populations(self.ancestry.populations)
+        self.model.restored()
         self.frequencies.restored()
         self.disease.restored()
         self.traces = Traces(

@@ -6,7 +6,7 @@ import numpy as np
 
 from popstrata.sampler.favoured import Favoured
 from popstrata.sampler.sets import SetSpace
-from popstrata_kernels.arrays import F32, F64, Array
+from popstrata_kernels.arrays import F64, Array
 from popstrata_kernels.signals import KIND_SD, KINDS, SignalPrior
 
 SIGNALS_OF_ITS_OWN, SIGNALS_SHARED = 0.5, 0.5
@@ -49,9 +49,9 @@ def uncertainty(probabilities: Array) -> float:
     return float((1 - repeats) * n_populations / max(n_populations - 1, 1))
 
 
-def vagueness(probabilities: F32) -> float:
+def vagueness(uncertain: float) -> float:
     """0 for clear clusters, and 1 for unclear ones."""
-    return float(np.clip((uncertainty(probabilities) - _CLEAR) / (_UNCLEAR - _CLEAR), 0, 1))
+    return float(np.clip((uncertain - _CLEAR) / (_UNCLEAR - _CLEAR), 0, 1))
 
 
 def spread_chances(vague: float) -> F64:

@@ -1,6 +1,7 @@
 """What the kept sweeps leave behind."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -8,6 +9,8 @@ from popstrata_kernels.arrays import F64, Array
 
 PER_SIGNAL = "signal_"
 """Traces named so have one row for each signal (or effect) of each draw and chain, in that order."""
+UNITS = 2**16 - 1
+_VALUES_WANTED, _FEWEST_DRAWS, _MOST_DRAWS, _FEWEST_DRAWS_A_CHAIN = 2**24, 400, 2000, 32
 
 
 class Traces:
@@ -34,9 +37,37 @@ class Traces:
         return {name: array[: self._lengths[name]] for name, array in self._arrays.items()}
 
 
+class Thinned:
+    """Evenly spaced draws of shares [chain, ...] in a fixed space. When it is full, every other one goes."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.values = np.zeros((*shape[:2], self.slots(shape), *shape[2:]), np.uint16)
+        """[chain, population, draw, individual], in units of 1 / UNITS"""
+
+    @staticmethod
+    def slots(shape: tuple[int, ...]) -> int:
+        in_all = np.clip(_VALUES_WANTED // math.prod(shape[1:]), _FEWEST_DRAWS, _MOST_DRAWS)
+        return 2 * max(int(in_all) // (2 * shape[0]), _FEWEST_DRAWS_A_CHAIN // 2)
+
+    def _stride(self, count: int) -> int:
+        return 1 << (max(count - 1, 0) // self.values.shape[2]).bit_length()
+
+    def add(self, number: int, shares: Array) -> None:
+        """Draws are numbered from 0."""
+        stride, values = self._stride(number + 1), self.values
+        if stride > self._stride(number):
+            values[:, :, : values.shape[2] // 2] = values[:, :, ::2]
+        if number % stride == 0:
+            values[:, :, number // stride] = np.rint(shares * UNITS)
+
+    def filled(self, count: int) -> Array:
+        return self.values[:, :, : -(-count // self._stride(count))]
+
+
 @dataclass(frozen=True)
 class Draws:
     """Each chain's posterior, with the populations numbered as that chain numbers them."""
 
     membership: F64  # [chain, population, individual]
     traces: dict[str, Array]  # [draw, chain, ...], or see PER_SIGNAL
+    details: dict[str, Array] = field(default_factory=dict)  # [chain, population, ...]

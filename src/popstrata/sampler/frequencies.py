@@ -148,7 +148,7 @@ class DriftedFrequencies(IndependentFrequencies):
     def finish(self, sweep: int, forming: bool, log_odds: F64, common: F64) -> None:
         report = self._by_chunk.sum(axis=0)
         self.log_likelihood = report[:, drift.LOG_LIKELIHOOD]
-        if (markers := self._markers) is not None:
+        if (markers := self._markers) is not None and log_odds is not None:
             visit, own = Visit(self._keys, sweep, False, MARKER_SITE, 0, 0), np.empty(len(report))
             drawn = draw_independent(
                 markers, count_alleles(markers, self._masks), visit, 1.0, self._sums, own

@@ -18,6 +18,7 @@ class Ancestry:
     masks: U64  # [chain, population, word]
     log_sizes: F32  # [chain, population]
     weights: F32  # [chain, population, individual] P(population | genotypes), then given the label too
+    uncertainty: F64  # [1] see AncestryModel.uncertainty; it is set before each adaptation
 
 
 class Part:

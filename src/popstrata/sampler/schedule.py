@@ -49,6 +49,21 @@ class Schedule:
         return self.sweep < self._formed_at
 
     @property
+    def age_in_burn_in(self) -> int:
+        """How many sweeps this try has had, or 0 once burn-in is over."""
+        return (self.sweep - self._began) * (self.sweep <= self.burn_in)
+
+    @property
+    def just_begun(self) -> bool:
+        return self.forming and self.sweep - self._began < _FIRST_ADAPTATION
+
+    @property
+    def curves(self) -> bool:
+        """Whether the curvatures for moving ancestry proportions are found again. They cost a few sweeps."""
+        age = self.age_in_burn_in
+        return self.sweep in (self._began, self.burn_in) or age.bit_count() == 1
+
+    @property
     def adapts(self) -> bool:
         return self.sweep <= self.burn_in and (self.sweep - self._began in _ADAPTING or self.consults)
 

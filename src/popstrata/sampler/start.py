@@ -7,7 +7,7 @@ from scipy.cluster.vq import kmeans2
 
 from popstrata.chunks import Genotypes
 from popstrata.relatedness import principal_components
-from popstrata_kernels.arrays import F64, I16, Array
+from popstrata_kernels.arrays import F64, I16, I64, Array
 
 _SPARE_COMPONENTS = 6
 _TRIES_IN_ALL, _FEWEST_TRIES = 12, 3
@@ -17,11 +17,11 @@ def random_start(n_chains: int, n_populations: int, n_individuals: int, rng: np.
     return rng.integers(n_populations, size=(n_chains, n_individuals), dtype=np.int16)
 
 
-def known_start(n_chains: int, n_populations: int, groups: list[str], rng: np.random.Generator) -> I16:
-    """Groups are numbered as they first appear. Anyone without a group starts at random."""
-    number = {name: k for k, name in enumerate(dict.fromkeys(filter(None, groups)))}
-    known = np.array([number.get(name, -1) for name in groups], np.int16)
-    return np.where(known >= 0, known, random_start(n_chains, n_populations, len(groups), rng))
+def known_start(n_chains: int, n_populations: int, homes: I64, rng: np.random.Generator) -> I16:
+    """Anyone without a home starts at random."""
+    return np.where(
+        homes >= 0, homes.astype(np.int16), random_start(n_chains, n_populations, len(homes), rng)
+    )
 
 
 def component_start(data: Genotypes, n_chains: int, n_populations: int, rng: np.random.Generator) -> I16:

@@ -1,0 +1,194 @@
+"""Each allele copy comes from a population of its own, drawn by the individual's ancestry proportions.
+
+A sweep reads the genotypes twice. The first pass draws the copies' origins and the frequencies, and finds the
+slopes from which new proportions are proposed. The second weighs those proposals.
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from popstrata.chunks import Block, copies_of, to_mask
+from popstrata.sampler.alphas import Alphas, LocalAlphas
+from popstrata.sampler.ancestry import AncestryModel
+from popstrata.sampler.draws import Thinned
+from popstrata.sampler.parts import DiseaseModel
+from popstrata_kernels import exchange
+from popstrata_kernels.admixture import add_derivatives, add_log_likelihoods
+from popstrata_kernels.arrays import F32, F64, I32, I64, Array
+from popstrata_kernels.copies import by_tile, list_copies
+from popstrata_kernels.origins import draw_origins
+
+# A stand-in that is a little too flat costs little, and one that is too steep hides the tails.
+_FLATTENING = 0.9
+_SLOWEST_ANCHOR, _BLUR = 0.04, 1e-3
+_COST_A_POPULATION = 25.0
+
+
+class AdmixedAncestry(AncestryModel):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        data, settings, own = self._data, self._settings, self._ancestry
+        n_chains, n_populations, n_individuals = shape = own.weights.shape
+        padded = (n_chains, n_populations, 64 * own.masks.shape[2])
+        self.memberships = self._proportions = np.full(shape, 1 / n_populations, np.float32)
+        self._current = np.full((*shape[:2], data.n_alleles), 0.5, np.float32)
+        self._surrogate = exchange.Surrogate(
+            anchors=self._proportions.copy(),
+            slopes=np.zeros(padded),
+            curvatures=np.zeros((n_chains, n_individuals, n_populations, n_populations), np.float32),
+        )
+        self._scatter = np.ones(1)
+        self.state = {
+            "proportions": self._proportions,
+            "frequencies": self._current,
+            "scatter": self._scatter,
+        }
+        self.state |= {"anchors": self._surrogate.anchors, "curvatures": self._surrogate.curvatures}
+        self.by_population += [self._proportions, self._current, self._surrogate.anchors]
+        self._alphas = self._make_alphas()
+        self._include("alphas", self._alphas)
+        self._kept = Thinned(shape)
+        self.sums["kept_proportions"] = self._kept.values
+        if isinstance(self._alphas, LocalAlphas):
+            self.sums["location_values"] = np.zeros(self._alphas.values.swapaxes(1, 2).shape)
+        self._origins = np.zeros((data.n_threads, *padded), np.int32)
+        self._slopes = np.zeros((data.n_threads, *padded))
+        self._log_likelihoods = np.zeros((data.n_threads, 2, n_chains, padded[2]))
+        self._proposed, self._gains = self._proportions.copy(), np.zeros((n_chains, n_individuals))
+        self._cost = _COST_A_POPULATION * n_chains * n_populations
+
+    def _make_alphas(self) -> Alphas:
+        settings, keys = self._settings, self._ancestry.keys
+        if settings.use_populations == "locations":
+            return LocalAlphas(settings, keys, self._known.locations()[1])
+        return Alphas(settings, keys, np.zeros(self._data.n_individuals, np.int64))
+
+    def start(self, chains: list[int], rng: np.random.Generator) -> None:
+        super().start(chains, rng)
+        members = self._ancestry.populations[chains, None] == np.arange(self._settings.K)[:, None]
+        self._proportions[chains] = self._surrogate.anchors[chains] = 0.9 * members + 0.1 / self._settings.K
+        self._current[chains] = 0.5
+
+    def weigh(self, sweep: int, keep: bool, disease: DiseaseModel) -> None:
+        data, own, surrogate = self._data, self._ancestry, self._surrogate
+        n_populations, n_individuals = own.weights.shape[1:]
+        self._follow()
+        proportions, anchors = by_tile(self._proportions), by_tile(surrogate.anchors)
+        curves = self._schedule.curves
+        curvatures = np.zeros(
+            (data.n_threads, len(anchors), n_populations**2 * curves, self._slopes.shape[-1])
+        )
+        search_cost = disease.begin()
+
+        def visit(block: Block, thread: int) -> None:
+            counts = self._draw_origins(block, sweep, proportions, self._origins[thread])
+            frequencies = np.exp(
+                self._frequencies.draw(block, counts, self._visit(block, sweep, keep)).clip(-60)
+            )
+            self._current[..., block.first_allele :][..., : frequencies.shape[2]] = frequencies
+            copies = copies_of(block, n_individuals)
+            add_derivatives(copies, anchors, frequencies, False, self._slopes[thread])
+            if curves:
+                add_derivatives(copies, anchors, frequencies, True, curvatures[thread])
+            self._see(block, frequencies, thread)
+            if search_cost:
+                disease.visit(block)
+
+        self._origins.fill(0)
+        self._slopes.fill(0)
+        data.each_chunk(visit, cost=self._cost + search_cost)
+        self._frequencies.finish(sweep, self._schedule.just_begun, None, None)
+        np.sum(self._slopes, axis=0, out=surrogate.slopes)
+        if curves:
+            summed = curvatures.sum(axis=0)[..., :n_individuals].swapaxes(1, 2)
+            surrogate.curvatures[:] = _FLATTENING * summed.reshape(surrogate.curvatures.shape)
+        # The population whose disease model an individual takes is like one more copy.
+        counts = self._origins.sum(axis=0)[..., :n_individuals].astype(np.float32)
+        counts += own.populations[:, None] == np.arange(n_populations)[:, None]
+        self._alphas.prepare(sweep)
+        draw = partial(self._alphas.draw, sweep, counts, self._proportions)
+        data.split(len(own.keys), draw, seconds_each=5e-8 * counts[0].size)
+        own.weights[:] = self._proportions
+
+    def _follow(self) -> None:
+        """During burn-in the anchors are running means of the proportions."""
+        if age := self._schedule.age_in_burn_in:
+            anchors, rate = self._surrogate.anchors, max(min(4 / age, 1), _SLOWEST_ANCHOR)
+            distance = np.square(self._proportions - anchors, dtype=np.float64).mean()
+            self._scatter += rate * (
+                distance / max(self._proportions.var(axis=2).mean(), 1e-12) - self._scatter
+            )
+            blur = _BLUR * rate
+            anchors += np.float32(rate) * ((1 - blur) * self._proportions + blur / anchors.shape[1] - anchors)
+
+    def _frequencies_of(self, block: Block) -> F32:
+        return self._current[..., block.first_allele :][..., : block.chunk.locus.size].copy()
+
+    def _draw_origins(self, block: Block, sweep: int, proportions: F32, origins: I32) -> I32:
+        """Returns the counts that the frequencies may know."""
+        keys, frequencies, site = self._ancestry.keys, self._frequencies_of(block), 2 * block.number
+        if self._settings.frequencies_from == "all":
+            copies = copies_of(block, self._data.n_individuals)
+        else:
+            if "by reference" not in block.derived:
+                masks = to_mask(np.array([self._known.reference, ~self._known.reference]))
+                block.derived["by reference"] = [list_copies(block.chunk, mask) for mask in masks]
+            copies, others = block.derived["by reference"]
+            draw_origins(others, keys, sweep, site + 1, proportions, frequencies, origins)
+        return draw_origins(copies, keys, sweep, site, proportions, frequencies, origins)
+
+    def _see(self, block: Block, frequencies: F32, thread: int) -> None:
+        """Anything else that needs a chunk and its new frequencies."""
+
+    def draw(self, sweep: int, keep: bool, label_chances: F32) -> None:
+        self._exchange(sweep, label_chances)
+        self._ancestry.weights[:] = self._proportions
+        super().draw(sweep, keep, label_chances)
+
+    def _exchange(self, sweep: int, label_chances: F32) -> None:
+        data, keys, group = self._data, self._ancestry.keys, self._alphas.group
+        moved = (self._proportions, self._proposed, self._gains)
+
+        def propose(first: int, last: int) -> None:
+            exchange.propose_proportions(
+                first, last, keys, sweep, self._surrogate, self._alphas.values, group, *moved
+            )
+
+        data.split(len(keys), propose, seconds_each=1e-7 * self._proposed[0].size)
+        both = by_tile(self._proportions), by_tile(self._proposed)
+
+        def visit(block: Block, thread: int) -> None:
+            copies, frequencies = copies_of(block, data.n_individuals), self._frequencies_of(block)
+            for proportions, totals in zip(both, self._log_likelihoods[thread], strict=True):
+                add_log_likelihoods(copies, proportions, frequencies, totals)
+
+        self._log_likelihoods.fill(0)
+        data.each_chunk(visit, cost=self._cost / 3)
+        self.log_likelihood, self._taken = exchange.decide_proportions(
+            keys, sweep, group, label_chances, self._gains, self._log_likelihoods.sum(axis=0), *moved[1::-1]
+        )
+
+    def uncertainty(self) -> float:
+        """The share of the proportions' variance that is their doubt, as burn-in last saw it."""
+        return min(float(self._scatter[0]), 1.0)
+
+    def record(self) -> None:
+        self._kept.add(self._schedule.kept, self._proportions)
+        if isinstance(self._alphas, LocalAlphas):
+            self.sums["location_values"] += self._alphas.values.swapaxes(1, 2)
+
+    def relabel(self, chain: int, order: I64) -> None:
+        super().relabel(chain, order)
+        curvatures = self._surrogate.curvatures[chain]
+        curvatures[:] = curvatures[:, order][..., order]
+
+    def observe(self) -> dict[str, Array]:
+        shares: F64 = self.memberships.mean(axis=2, dtype=np.float64)
+        return super().observe() | {"share": shares, "acceptance": self._taken}
+
+    def details(self) -> dict[str, Array]:
+        kept = self._schedule.kept
+        means = {name: array / kept for name, array in self.sums.items() if array is not self._kept.values}
+        return means | {"proportions": self._kept.filled(kept)}

@@ -1,0 +1,121 @@
+"""What the sampler asks of a model of ancestry, and what all such models share."""
+
+from functools import partial
+
+import numpy as np
+
+from popstrata.chunks import Block, Genotypes, to_mask
+from popstrata.sampler import start
+from popstrata.sampler.known import Known
+from popstrata.sampler.parts import Ancestry, DiseaseModel, FrequencyPrior, Part
+from popstrata.sampler.schedule import Schedule
+from popstrata.settings import Settings
+from popstrata_kernels import membership
+from popstrata_kernels.arrays import F32, F64, I16, I64, Array
+from popstrata_kernels.frequencies import Visit
+
+
+class AncestryModel(Part):
+    """A sweep calls `weigh`, updates the disease model, and calls `draw`.
+
+    The disease model sees each individual in one population, whatever the model of ancestry.
+    """
+
+    memberships: F32  # [chain, population, individual] what a kept sweep adds to the result
+    log_likelihood: F64  # [chain]
+
+    def __init__(
+        self,
+        data: Genotypes,
+        ancestry: Ancestry,
+        frequencies: FrequencyPrior,
+        settings: Settings,
+        schedule: Schedule,
+        known: Known,
+    ) -> None:
+        super().__init__()
+        self._data, self._ancestry, self._frequencies = data, ancestry, frequencies
+        self._settings, self._schedule, self._known = settings, schedule, known
+        self._statistics = np.zeros((settings.chains, 2 + settings.K))
+        self.by_population = [ancestry.masks, ancestry.log_sizes, ancestry.weights, self._statistics[:, 2:]]
+        self._parts: dict[str, Part] = {}
+
+    def _include(self, name: str, part: Part) -> None:
+        self._parts[name] = part
+        self.state |= {f"{name}/{own}": array for own, array in part.state.items()}
+        self.sums |= {f"{name}/{own}": array for own, array in part.sums.items()}
+
+    def _first_populations(self, count: int, rng: np.random.Generator) -> I16:
+        settings, data = self._settings, self._data
+        if settings.numbered_by_groups:
+            homes = self._known.homes(settings.K, only_reference=settings.use_populations == "known")
+            return start.known_start(count, settings.K, homes, rng)
+        if settings.start == "pca" and settings.K > 1:
+            return start.component_start(data, count, settings.K, rng)
+        return start.random_start(count, settings.K, data.n_individuals, rng)
+
+    def start(self, chains: list[int], rng: np.random.Generator) -> None:
+        self._ancestry.populations[chains] = self._first_populations(len(chains), rng)
+        self.restored()
+
+    def restored(self) -> None:
+        own = self._ancestry
+        own.masks[:] = to_mask(own.populations[:, None] == np.arange(self._settings.K)[:, None])
+
+    def _visit(self, block: Block, sweep: int, keep: bool) -> Visit:
+        return Visit(self._ancestry.keys, sweep, keep, block.number, block.start, block.first_allele)
+
+    def weigh(self, sweep: int, keep: bool, disease: DiseaseModel) -> None:
+        """Read the genotypes, showing them to the disease model too. Draw frequencies, and set the weights."""
+        raise NotImplementedError
+
+    def draw(self, sweep: int, keep: bool, label_chances: F32) -> None:
+        """Draw memberships, given the labels too."""
+        own = self._ancestry
+        self._data.split(
+            len(own.keys),
+            partial(self._draw_populations, sweep, label_chances),
+            seconds_each=3e-9 * own.weights[0].size,
+        )
+
+    def _draw_populations(self, sweep: int, label_chances: F32, first: int, last: int) -> None:
+        own = self._ancestry
+        membership.draw_populations(
+            first,
+            last,
+            own.keys,
+            sweep,
+            own.weights,
+            label_chances,
+            own.populations,
+            own.masks,
+            self._statistics,
+        )
+
+    def uncertainty(self) -> float:
+        """0 if the genotypes leave no doubt about anyone's ancestry, and 1 if they say nothing."""
+        raise NotImplementedError
+
+    def record(self) -> None:
+        """Add to the sums, on a kept sweep, once the populations have their final numbers."""
+
+    def relabel(self, chain: int, order: I64) -> None:
+        self._ancestry.populations[chain] = np.argsort(order)[self._ancestry.populations[chain]]
+        super().relabel(chain, order)
+        for part in self._parts.values():
+            part.relabel(chain, order)
+
+    def observe(self) -> dict[str, Array]:
+        statistics = self._statistics
+        values: dict[str, Array] = {
+            "log_likelihood": self.log_likelihood,
+            "label_log_likelihood": statistics[:, 0],
+        }
+        values |= {"moved": statistics[:, 1], "share": statistics[:, 2:]}
+        for part in self._parts.values():
+            values |= part.observe()
+        return values
+
+    def details(self) -> dict[str, Array]:
+        """Posterior summaries beside the mean memberships, each as [chain, population, ...]."""
+        return {name: array / self._schedule.kept for name, array in self.sums.items()}

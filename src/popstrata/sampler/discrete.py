@@ -1,0 +1,91 @@
+"""Each individual belongs to one population: the paper's model, and STRUCTURE's without admixture."""
+
+from typing import Any
+
+import numpy as np
+
+from popstrata.chunks import Block, to_mask
+from popstrata.sampler.alphas import LocalSizes
+from popstrata.sampler.ancestry import AncestryModel
+from popstrata.sampler.disease_prior import uncertainty
+from popstrata.sampler.parts import DiseaseModel
+from popstrata_kernels import membership
+from popstrata_kernels.arrays import F32, F64, I32
+from popstrata_kernels.counts import Chunk, count_alleles
+from popstrata_kernels.product import lane_layout
+
+SIZE_PRIOR = np.array([(1.5, 0.1), (15.0, 0.15), (150.0, 0.75)])
+"""Dirichlet pseudocounts for the populations' sizes, and their weights. Sizes stay near equal unless the data
+say otherwise: where genotypes say little, one cluster would otherwise swallow the rest."""
+
+
+class DiscreteAncestry(AncestryModel):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        data, settings = self._data, self._settings
+        self.memberships = self._ancestry.weights
+        n_vectors, width = lane_layout(settings.chains * (settings.K - 1))
+        self._log_odds = np.zeros((data.n_threads, n_vectors, data.n_individuals, width))
+        self._common = np.zeros((data.n_threads, n_vectors * width))
+        self._reference = to_mask(self._known.reference) if settings.frequencies_from == "reference" else None
+        self._uncounted = np.zeros((data.n_chunks, settings.chains))
+        self._local = None
+        if settings.use_populations == "locations":
+            self._local = LocalSizes(settings, self._ancestry.keys, self._known.locations()[1])
+            self._include("locations", self._local)
+            self.sums["location_values"] = np.zeros(self._local.shares.shape)
+
+    def weigh(self, sweep: int, keep: bool, disease: DiseaseModel) -> None:
+        own, frequencies, forming = self._ancestry, self._frequencies, self._schedule.forming
+        search_cost = disease.begin()
+
+        def visit(block: Block, thread: int) -> None:
+            if frequencies.varies:
+                self._read(block, sweep, keep, self._log_odds[thread], self._common[thread])
+            if search_cost:
+                disease.visit(block)
+
+        self._log_odds.fill(0)
+        self._common.fill(0)
+        if frequencies.varies or search_cost:
+            self._data.each_chunk(visit, cost=5 + 2 * own.log_sizes.size + search_cost)
+        frequencies.finish(sweep, forming, self._log_odds[0], self._common[0])
+        self.log_likelihood = frequencies.log_likelihood + self._uncounted.sum(axis=0)
+        if self._local:
+            self._add_log_priors(self._local.log_shares(sweep, own.populations))
+        elif self._settings.sizes == "learned" and not forming:
+            membership.draw_sizes(own.keys, sweep, SIZE_PRIOR, own.masks, own.log_sizes)
+        self._data.split(len(own.keys), self._weigh, seconds_each=4e-9 * own.weights[0].size)
+
+    def _read(self, block: Block, sweep: int, keep: bool, log_odds: F64, common: F64) -> None:
+        counts = counted = count_alleles(block.chunk, self._ancestry.masks)
+        if self._reference is not None:
+            counted = self._count_reference(block.chunk)
+        drawn: F32 = self._frequencies.draw(block, counted, self._visit(block, sweep, keep))
+        if self._reference is not None:
+            self._uncounted[block.number] = np.sum((counts - counted)[..., :-1] * drawn, axis=(1, 2))
+        membership.add_log_odds(block.chunk, drawn, log_odds, common)
+
+    def _count_reference(self, chunk: Chunk) -> I32:
+        masks = self._ancestry.masks
+        # The others are one more population, because the masks must cover everyone.
+        others = np.bitwise_or.reduce(masks & ~self._reference, axis=1, keepdims=True)
+        return count_alleles(chunk, np.concatenate([masks & self._reference, others], axis=1))[:, :-1].copy()
+
+    def _add_log_priors(self, log_priors: F64) -> None:
+        _, n_vectors, n_individuals, width = self._log_odds.shape
+        lanes = np.zeros((n_vectors * width, n_individuals))
+        odds = (log_priors[:, 1:] - log_priors[:, :1]).reshape(-1, n_individuals)
+        lanes[: len(odds)] = np.round(odds * 2**20) / 2**20  # like the sums, to add exactly
+        self._log_odds[0] += lanes.reshape(n_vectors, width, n_individuals).transpose(0, 2, 1)
+
+    def _weigh(self, first: int, last: int) -> None:
+        own = self._ancestry
+        membership.weigh_populations(first, last, self._log_odds, self._common, own.log_sizes, own.weights)
+
+    def uncertainty(self) -> float:
+        return uncertainty(self._ancestry.weights)
+
+    def record(self) -> None:
+        if self._local:
+            self.sums["location_values"] += self._local.shares
