@@ -48,7 +48,7 @@ class Job:
 
     @property
     def key(self) -> dict[str, Any]:
-        scenario = dataclasses.asdict(self.scenario)
+        scenario = self.scenario.identity()
         return {"scenario": scenario, "seed": self.seed, "method": self.method, "settings": self.settings}
 
     def path(self, folder: Path) -> Path:

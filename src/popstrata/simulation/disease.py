@@ -84,6 +84,15 @@ def draw_cells(frequencies: F64, risks: F64, label: int, count: int, rng: np.ran
     return np.array(np.unravel_index(cells, risks.shape), np.int8)
 
 
+def draw_own_cells(frequencies: F64, risks: F64, label: int, rng: np.random.Generator) -> I8:
+    """As `draw_cells`, for individuals who each have their own frequencies[individual, locus of the set]."""
+    cells = np.empty(len(frequencies), np.int64)
+    for individual, own in enumerate(frequencies):
+        posterior = np.cumsum(cell_probabilities(own) * (risks if label else 1 - risks))
+        cells[individual] = np.searchsorted(posterior, rng.random() * posterior[-1])
+    return np.array(np.unravel_index(cells, risks.shape), np.int8)
+
+
 def look_up(table: F64, frequencies: F64, genotypes: I8) -> F64:
     """Each individual's entry for genotypes[locus of the set, individual], averaged over missing calls."""
     for axis, probabilities in enumerate(hardy_weinberg(frequencies)):

@@ -1,13 +1,13 @@
 """Every constant of a simulated study. The defaults are section 6.1 of the paper."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from numbers import Integral
 
 import numpy as np
 
 from popstrata.options import Checked, option
-from popstrata_kernels.arrays import I64
+from popstrata_kernels.arrays import F64, I64
 
 RISK_PATTERNS = ("carriers", "epistasis", "none")
 LARGEST_SET = 8  # a set's cells are enumerated
@@ -44,6 +44,7 @@ class Scenario(Checked):
     )
     epistasis_contrast: float = option(0.6, "highest risk minus lowest risk of an epistatic pair")
     missing_rate: float = option(0.0, "share of calls that are missing, at random")
+    admixture: float = option(0.0, "mean Dirichlet parameter (alpha) of ancestry proportions; 0 for none")
 
     def __post_init__(self) -> None:
         for entry in fields(self):
@@ -61,6 +62,19 @@ class Scenario(Checked):
         self._check_genotypes()
         self._check_disease()
 
+    def __repr__(self) -> str:
+        return f"Scenario({', '.join(f'{name}={value!r}' for name, value in self.identity().items())})"
+
+    def identity(self) -> dict[str, object]:
+        """The fields that name a scenario in caches. Admixture is among them only where there is some."""
+        return {name: value for name, value in asdict(self).items() if name != "admixture" or value}
+
+    @property
+    def shares(self) -> F64:
+        """Each population's share of the individuals, before rounding."""
+        weights = self._weights()
+        return weights / weights.sum()
+
     @property
     def set_sizes(self) -> range:
         """The sizes that a causal set can have."""
@@ -73,11 +87,14 @@ class Scenario(Checked):
 
     def head_counts(self) -> I64:
         """[population, label]: how many controls and cases each population has."""
-        weights = np.array(self.population_sizes or [1.0] * self.populations)
+        weights = self._weights()
         ends = np.rint(self.individuals * np.cumsum(weights) / weights.sum())
         sizes = np.diff(ends, prepend=0)
         cases = np.rint(sizes * self.case_share)
         return np.column_stack([sizes - cases, cases]).astype(np.int64)
+
+    def _weights(self) -> F64:
+        return np.array(self.population_sizes or [1.0] * self.populations)
 
     def _check_sample(self) -> None:
         for name in ("individuals", "loci", "populations", "window"):
@@ -106,6 +123,7 @@ class Scenario(Checked):
             holds = len(ends) == 2 and 0 <= ends[0] <= ends[1] <= 1 and ends[1] > 0 and ends[0] < 1
             self._require(holds, name, "two frequencies from 0 to 1, the lower first, that let a locus vary")
         self._require(0 <= self.informative_share <= 1, "informative_share", "a number from 0 to 1")
+        self._require(0 <= self.admixture < math.inf, "admixture", "0 or a positive number")
         for name in ("fst", "missing_rate"):
             self._require(0 <= getattr(self, name) < 1, name, "a number that is at least 0 and below 1")
 

@@ -13,7 +13,7 @@ from popstrata_kernels.arrays import F64, I8, I64
 
 # A seed's results depend on these numbers, and benchmarks are cached by seed.
 BLOCK_LOCI = 256
-SAMPLE, SETS, FREQUENCIES, RISKS, CELLS, CALLS, MISSINGNESS = range(7)
+SAMPLE, SETS, FREQUENCIES, RISKS, CELLS, CALLS, MISSINGNESS, PROPORTIONS = range(8)
 
 SMALLEST_FREQUENCY = 1e-12  # strong drift rounds frequencies to 0 and 1, which have no logarithm
 
@@ -29,10 +29,11 @@ class Study:
     scenario: Scenario
     seed: int
     labels: I8  # [individual]: 1 for a case
-    populations: I64  # [individual], from 0
+    populations: I64  # [individual], from 0: whose disease model the individual has
     sets: tuple[tuple[int, ...], ...]  # each population's causal loci, from 0 and rising
     frequencies: F64  # [population, locus]
     risks: tuple[F64, ...]  # each population's table, with one axis for each locus of its set
+    proportions: F64  # [individual, population] of ancestry: all 0 or 1 without admixture
 
     def blocks(self) -> Iterator[tuple[slice, I8]]:
         """Yield runs of loci and their genotypes[locus, individual], without holding the others."""
@@ -43,8 +44,11 @@ class Study:
             shape = len(frequencies), len(self.labels)
             uniform = _stream(self.seed, CALLS, block).random(shape, np.float32)
             calls = np.zeros(shape, np.int8)
+            if self.scenario.admixture:
+                frequencies = frequencies @ self.proportions.T
+            own = slice(None) if self.scenario.admixture else self.populations
             for at_least in (frequencies * (2 - frequencies), frequencies**2):
-                calls += uniform < at_least.astype(np.float32).take(self.populations, axis=1)
+                calls += uniform < at_least.astype(np.float32)[:, own]
             for locus, members, genotypes in causal:
                 if loci.start <= locus < loci.stop:
                     calls[locus - start, members] = genotypes
@@ -63,6 +67,8 @@ class Study:
 
     def oracle(self) -> F64:
         """[individual, population]: membership probabilities under the true model, ascertainment included."""
+        if self.scenario.admixture:
+            raise InputError("An admixed study has no oracle. Compare with its `proportions` instead.")
         with np.errstate(divide="ignore"):  # a population may have no cases, or no controls
             log_odds = np.log(self.scenario.head_counts()[:, self.labels])
         at_set = [np.empty((len(loci), len(self.labels)), np.int8) for loci in self.sets]
@@ -95,7 +101,11 @@ class Study:
         for population, label, frequencies in self._strata():
             if loci := self.sets[population]:
                 members = np.flatnonzero((self.populations == population) & (self.labels == label))
-                cells = disease.draw_cells(frequencies, self.risks[population], label, len(members), rng)
+                if self.scenario.admixture:
+                    own = self.proportions[members] @ self.frequencies[:, list(loci)]
+                    cells = disease.draw_own_cells(own, self.risks[population], label, rng)
+                else:
+                    cells = disease.draw_cells(frequencies, self.risks[population], label, len(members), rng)
                 drawn += [(locus, members, row) for locus, row in zip(loci, cells, strict=True)]
         return drawn
 
@@ -111,7 +121,19 @@ def simulate_study(scenario: Scenario, seed: int) -> Study:
     frequencies = _draw_frequencies(scenario, causal, _stream(seed, FREQUENCIES))
     at_sets = [frequencies[population, list(loci)] for population, loci in enumerate(sets)]
     risks = disease.draw_risks(scenario, at_sets, _stream(seed, RISKS))
-    return Study(scenario, int(seed), (strata % 2).astype(np.int8), strata // 2, sets, frequencies, risks)
+    labels, populations = (strata % 2).astype(np.int8), strata // 2
+    proportions = _draw_proportions(scenario, populations, _stream(seed, PROPORTIONS))
+    return Study(scenario, int(seed), labels, populations, sets, frequencies, risks, proportions)
+
+
+def _draw_proportions(scenario: Scenario, populations: I64, rng: np.random.Generator) -> F64:
+    """Head counts are fixed, so proportions come given the population: a Dirichlet that has seen one draw."""
+    own = np.eye(scenario.populations)[populations]
+    if not scenario.admixture:
+        return own
+    weights = rng.gamma(scenario.admixture * scenario.populations * scenario.shares + own)
+    proportions: F64 = weights / weights.sum(axis=1, keepdims=True)
+    return proportions
 
 
 def _draw_frequencies(scenario: Scenario, causal: list[int], rng: np.random.Generator) -> F64:

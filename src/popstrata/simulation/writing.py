@@ -59,10 +59,12 @@ def _write_plink(study: Study, bed: Path) -> None:
 
 
 def _write_truth(study: Study, folder: Path) -> None:
-    header = ["sample", "population", *(f"oracle_pop{k + 1}" for k in range(len(study.sets)))]
+    name, shares = (
+        ("proportion", study.proportions) if study.scenario.admixture else ("oracle", study.oracle())
+    )
+    header = ["sample", "population", *(f"{name}_pop{k + 1}" for k in range(len(study.sets)))]
     members = (
-        [_sample_id(n), study.populations[n] + 1, *(f"{p:.6f}" for p in probabilities)]
-        for n, probabilities in enumerate(study.oracle())
+        [_sample_id(n), study.populations[n] + 1, *(f"{p:.6f}" for p in own)] for n, own in enumerate(shares)
     )
     _write_rows(folder / "truth_membership.tsv", [header, *members])
 
