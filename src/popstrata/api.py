@@ -2,12 +2,14 @@
 
 import os
 import tempfile
+from collections.abc import Iterable
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from popstrata.candidates import AUTO, Candidates
 from popstrata.driver import inputs
 from popstrata.driver.interrupts import Interrupts
 from popstrata.driver.pairs import scan_pairs
@@ -50,36 +52,42 @@ def _sorted_into(options: dict[str, Any], *kinds: Any) -> list[Any]:
 def run(
     genotypes: Any,
     *,
-    K: int,
+    K: int | str | Iterable[int] = AUTO,
     out: PathLike | None = None,
     labels: Any = None,
     overwrite: bool = False,
     **options: Any,
 ) -> Result:
-    """Infer K populations and their causal loci.
+    """Infer the populations and their causal loci. K is a number, several (`"1-8"`, `range(1, 9)`) or "auto".
 
     `genotypes` is a path, a list of paths, or an array of individuals by loci. `labels` has 1 for each case
     and 0 for each control. Without `out` nothing is kept on disk. The other options are those of
     `popstrata run`, with underscores for hyphens. `populations` may also be one group name an individual,
-    and `covar` an array or a DataFrame with one row an individual.
+    `covar` an array or a DataFrame with one row an individual, and `recessive` one allele a locus.
+    `reference` says for each individual whether its group is its population.
     """
-    groups, covariates = (
+    groups, covariates, recessive = (
         None if isinstance(options.get(name), str | os.PathLike) else options.pop(name, None)
-        for name in ("populations", "covar")
+        for name in ("populations", "covar", "recessive")
     )
-    arrays = inputs.Arrays(genotypes, labels, groups, covariates)
+    arrays = inputs.Arrays(genotypes, labels, groups, covariates, options.pop("reference", None), recessive)
+    candidates = Candidates(**{"K": _plain(K), "max_K": options.pop("max_K", Candidates.max_K)})
+    if (recessive is not None or options.get("recessive")) and options.get("method", "bayes") == "bayes":
+        options.setdefault("frequencies", "correlated")
     settings, read_options, sheets, resources = _sorted_into(
-        options | {"K": K}, Settings, ReadOptions, Sheets, Resources
+        options | {"K": max(candidates.values or [np.size(options.get("expected_set_size", 1))])},
+        *(Settings, ReadOptions, Sheets, Resources),
     )
     with reporting(resources.quiet):
-        manifest = inputs.describe(arrays, settings, read_options, sheets)
+        manifest = inputs.describe(arrays, settings, candidates, read_options, sheets)
         if out is not None:
             Run(Path(out), resources).start(manifest, arrays, overwrite)
             return load(out)
         with tempfile.TemporaryDirectory(prefix="popstrata-") as folder:
             Run(Path(folder), resources, durable=False).start(manifest, arrays, overwrite)
             result = load(folder)
-    result.folder = None
+    for own in (result, *result.by_K.values()):
+        own.folder = None
     return result
 
 

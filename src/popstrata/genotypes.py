@@ -23,6 +23,11 @@ class Samples:
     def __len__(self) -> int:
         return len(self.ids)
 
+    @property
+    def family_column(self) -> dict[str, list[str]]:
+        """What a table needs beside the IDs, where those repeat."""
+        return {"family": self.families} if len(set(self.ids)) < len(self) and any(self.families) else {}
+
 
 @dataclass(frozen=True)
 class Loci:

@@ -12,7 +12,7 @@ from popstrata.formats.traces import parse_traces
 if TYPE_CHECKING:
     import pandas as pd
 
-VERSION = 2
+VERSION = 3
 SUMMARY, TRACES = "summary.json", "traces.nc"
 TABLES = (
     *(
@@ -25,15 +25,21 @@ TABLES = (
         "ancestry_loci",
         "groups",
     ),
-    *("sample_quality", "locus_quality", "relatives"),
+    *("membership_intervals", "migrants", "locations", "ancestral_frequencies", "fst"),
+    *("sample_quality", "locus_quality", "relatives", "replicates", "choice_of_K"),
 )
 STATISTICS, PLINK_COVARIATES = "summary_statistics.tsv", "plink_covariates.txt"
+Q_FILE, P_FILE, REPLICATES = "ancestry.Q", "ancestry.P", "replicates"
 PAIRS, PAIR_SUMMARY = "pairs.tsv", "pairs.json"
 
 
 def mode_folder(folder: Path, rank: int) -> Path:
     """The best mode's tables are in the run's folder, and the others' in mode2, mode3 ..."""
     return folder / f"mode{rank + 1}" if rank else folder
+
+
+def folder_of_K(folder: Path, K: int) -> Path:
+    return folder / f"K{K}"
 
 
 class Tables:
@@ -52,8 +58,33 @@ class Tables:
 
     @property
     def membership(self) -> "pd.DataFrame":
-        """Each sample's probability of belonging to each population."""
+        """Each sample's probability of belonging to each population, or its share of ancestry from each."""
         return self._table("membership")
+
+    @property
+    def membership_intervals(self) -> "pd.DataFrame":
+        """Credible intervals of the shares, under admixed ancestry."""
+        return self._table("membership_intervals")
+
+    @property
+    def fst(self) -> "pd.DataFrame":
+        """Hudson's Fst between the populations."""
+        return self._table("fst")
+
+    @property
+    def migrants(self) -> "pd.DataFrame":
+        """With known populations: each reference individual's chance of a migrant ancestor."""
+        return self._table("migrants")
+
+    @property
+    def locations(self) -> "pd.DataFrame":
+        """With sampling locations: each one's α, or without admixture its shares of the populations."""
+        return self._table("locations")
+
+    @property
+    def ancestral_frequencies(self) -> "pd.DataFrame":
+        """What correlated frequencies have drifted from."""
+        return self._table("ancestral_frequencies")
 
     @property
     def sets(self) -> "pd.DataFrame":
@@ -107,6 +138,8 @@ class Result(Tables):
             names = self.summary.get("tables_of_each_mode", names)
             others = range(1, len(self.summary["modes"]))
             self.modes: list[Tables] = [self, *(Tables(mode_folder(folder, rank), names) for rank in others)]
+            self.by_K = {K: Result(folder_of_K(folder, K)) for K in self.summary.get("grid", [])}
+            """The result at each K of a grid."""
             self._traces = (folder / TRACES).read_bytes()
             self.pair_summary: dict[str, Any] | None = None
             """The number of tests, the threshold and the best pairs, once `pairs` has been run."""
@@ -133,6 +166,16 @@ class Result(Tables):
     def relatives(self) -> "pd.DataFrame":
         """Duplicates and close relatives, closest first."""
         return self._table("relatives")
+
+    @property
+    def replicates(self) -> "pd.DataFrame":
+        """Each chain's seed, mode and Ln P(D)."""
+        return self._table("replicates")
+
+    @property
+    def choice_of_K(self) -> "pd.DataFrame":
+        """The evidence for each K, unless one K was given."""
+        return self._table("choice_of_K")
 
     @cached_property
     def traces(self) -> "pd.DataFrame":

@@ -241,11 +241,10 @@ class Sheets:
     covar: str | None = option(None, "a sheet of covariates, numeric or categorical")
     covar_name: str | None = option(None, "its columns, such as age,sex (default: all but IDs and labels)")
     covar_categorical: str | None = option(None, "those of them whose numbers are codes for categories")
-    populations: str | None = option(None, "a sheet of known sampling groups, for summaries and --start")
-    populations_name: str | None = option(None, "the column of that sheet")
-    reference: str | None = option(
-        None, "a sheet of the individuals whose population is known (default: all who have a group)"
+    populations: str | None = option(
+        None, "a sheet of known sampling groups, for summaries, --start and --use-populations"
     )
+    populations_name: str | None = option(None, "the column of that sheet")
     recessive: str | None = option(None, "a sheet of loci, each with its recessive or null allele")
 
     def __post_init__(self) -> None:

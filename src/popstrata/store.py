@@ -86,7 +86,7 @@ class Store:
         self.chromosomes = _decode(file["loci/chromosomes"][:])
         self._allele: I16 = file["genotypes/allele"][:]
         self._copies: I16 = file["genotypes/copies"][:]
-        self._ploidy: I16 = file["genotypes/ploidy"][:]
+        self.ploidy: I16 = file["genotypes/ploidy"][:]
         self._datasets = {name: file[name] for name in (*_RAGGED, *_RAGGED.values(), "loci/positions")}
 
     def _damaged(self, error: Exception) -> InputError:
@@ -113,7 +113,7 @@ class Store:
             copies=self._copies[first:last].copy(),
             plane_start=plane_start - first,
             allele_start=allele_start - allele_start[0],
-            ploidy=self._ploidy[start:stop].copy(),
+            ploidy=self.ploidy[start:stop].copy(),
         )
 
     def read_loci(self, start: int, stop: int) -> Loci:

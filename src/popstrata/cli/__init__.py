@@ -10,6 +10,7 @@ from popstrata.cli.arguments import parse
 from popstrata.errors import InputError, Interrupted
 
 _MOST_SIGNALS_SHOWN = 10
+_CRITERIA = {"log_evidence": "Ln P(D)", "delta_K": "ΔK", "held_out_fit": "held-out fit"}
 
 
 def _where(population: str) -> str:
@@ -19,11 +20,17 @@ def _where(population: str) -> str:
 def _report_run(summary: dict[str, Any], folder: object) -> str:
     shares = ", ".join(f"{share:.1%}" for share in summary["population_shares"])
     state = "Converged" if summary["converged"] else "Not converged"
-    lines = [f"{state} after {summary['sweeps']:,} sweeps. Population shares: {shares}"]
+    steps = "steps" if summary["settings"]["method"] == "point" else "sweeps"
+    lines = [
+        f"K = {summary['K']}, with {summary['ancestry']} ancestry.",
+        f"{state} after {summary['sweeps']:,} {steps}. Population shares: {shares}",
+    ]
+    if best := {name: K for name, K in summary.get("best_K_by", {}).items() if K}:
+        lines.append("The best K by " + "; by ".join(f"{_CRITERIA[name]}: {K}" for name, K in best.items()))
     for row in summary["signals"][:_MOST_SIGNALS_SHOWN]:
         where = _where(row["population"])
         lines.append(f"Signal in {where}: {row['loci']} (probability {row['probability']:.2f})")
-    if summary["cases"] and not summary["signals"]:
+    if summary["cases"] and not summary["signals"] and steps == "sweeps":
         lines.append("No signal was found.")
     if tests := summary["association"]:
         inflation = f" Genomic inflation: {tests['inflation']:.2f}" if tests["inflation"] else ""

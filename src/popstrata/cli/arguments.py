@@ -8,6 +8,7 @@ from dataclasses import fields
 from typing import Any, NoReturn
 
 import popstrata
+from popstrata.candidates import Candidates
 from popstrata.errors import InputError
 from popstrata.options import flag
 from popstrata.settings import PairOptions, Resources, Settings, Sheets
@@ -76,7 +77,7 @@ def _add_input(parser: argparse.ArgumentParser, without: Collection[str] = ()) -
 
 def _run(parser: argparse.ArgumentParser) -> None:
     _add_output(parser, "DIR", "the run's folder")
-    parser.add_argument("-K", type=int, required=True)
+    _add_fields(parser, "number of populations", Candidates)
     _add_fields(parser, "model and chains", Settings, without=("K",))
     _add_input(parser)
     _add_fields(parser, "machine", Resources)
@@ -98,7 +99,7 @@ def _pairs(parser: argparse.ArgumentParser) -> None:
 
 def _import(parser: argparse.ArgumentParser) -> None:
     _add_output(parser, "FILE.h5", "the store")
-    _add_input(parser, without=("populations", "populations_name", "reference", "recessive"))
+    _add_input(parser, without=("populations", "populations_name", "recessive"))
     _add_fields(parser, "machine", Resources, without=("checkpoint_every", "threads"))
 
 
@@ -132,7 +133,7 @@ _COMMANDS: dict[str, tuple[str, str, Callable[[argparse.ArgumentParser], None]]]
     ),
     "run": (
         "infer populations and their causal loci",
-        "cohort.bed -K 3 --pheno traits.csv --pheno-name asthma --out run1",
+        "cohort.bed --pheno traits.csv --pheno-name asthma --out run1",
         _run,
     ),
     "resume": ("continue or extend a run", "run1 --sweeps 40000", _resume),

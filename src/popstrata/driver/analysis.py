@@ -6,17 +6,16 @@ from popstrata.association.cohort import Cohort
 from popstrata.association.doses import row_starts
 from popstrata.association.loci import Alleles, scan_loci
 from popstrata.association.null import Fitted
-from popstrata.driver.interrupts import Interrupts
 from popstrata.driver.progress import Progress
 from popstrata.driver.study import Study
 from popstrata.sampler import label_free
+from popstrata.sampler.admixed import AdmixedAncestry
 from popstrata.sampler.bayes_disease import BayesDisease
 from popstrata.sampler.chains import Chains
+from popstrata.sampler.disease_prior import uncertainty
 from popstrata.summary.findings import Findings
-from popstrata.summary.fine_mapping import FineMapper
+from popstrata.summary.fine_mapping import BELIEVED, FineMapper
 from popstrata_kernels.arrays import F64
-
-_LIKELY = 0.5
 
 
 @dataclass(frozen=True)
@@ -25,41 +24,38 @@ class Analysis:
 
     cohort: Cohort
     memberships: F64  # [population, individual] without the labels
+    uncertainty: float  # of those
     marginal: Fitted
     alleles: Alleles
 
 
-def analyse(
-    study: Study, chains: Chains, findings: Findings, interrupts: Interrupts
-) -> tuple[Findings, Analysis | None]:
+def analyse(study: Study, chains: Chains | None, findings: Findings) -> tuple[Findings, Analysis | None]:
     """The findings come back with their signals refined."""
-    data, cohort, disease = study.data, study.cohort, chains.disease
-    if cohort is None:
-        study.release()
-        return findings, None
-    with interrupts.at_once("after the last sweep"):
-        likely = [
-            signal for found in findings.modes for signal in found.signals if signal.probability >= _LIKELY
-        ]
+    data, cohort, modes = study.data, study.cohort, list(findings.modes)
+    memberships = [found.mode.membership for found in modes]
+    if cohort and chains:
+        likely = [signal for found in modes for signal in found.signals if signal.probability >= BELIEVED]
         by_chain = label_free.run_on(chains, [locus for signal in likely for locus in signal.loci])
-        study.release()
         memberships = [
-            label_free.pooled(by_chain[found.mode.chains], found.mode.membership) for found in findings.modes
+            label_free.pooled(by_chain[found.mode.chains], found.mode.membership) for found in modes
         ]
-        modes = list(findings.modes)
-        if isinstance(disease, BayesDisease) and disease.prior is not None:
-            for rank, (found, own) in enumerate(zip(findings.modes, memberships, strict=True)):
-                assert found.records
-                mapper = FineMapper(
-                    data, cohort, cohort.weights(own), found.records, disease.prior, disease.n_slots
-                )
-                modes[rank] = replace(found, signals=mapper.refine(found.signals))
-        weights, progress = cohort.weights(memberships[0]), Progress("loci tested")
-        marginal, row_start = (
-            cohort.null(weights),
-            row_starts(study.store.allele_start),
-        )
-        alleles = scan_loci(
-            data, cohort, weights, marginal, row_start, lambda done: progress.show(done, data.n_loci)
-        )
-    return replace(findings, modes=modes), Analysis(cohort, memberships[0], marginal, alleles)
+    study.release()
+    if cohort is None:
+        return findings, None
+    if chains and isinstance(disease := chains.disease, BayesDisease) and disease.prior is not None:
+        for rank, (found, own) in enumerate(zip(findings.modes, memberships, strict=True)):
+            assert found.records
+            mapper = FineMapper(
+                data, cohort, cohort.weights(own), found.records, disease.prior, disease.n_slots
+            )
+            modes[rank] = replace(found, signals=mapper.refine(found.signals))
+    weights, progress = cohort.weights(memberships[0]), Progress("loci tested")
+    marginal, row_start = cohort.null(weights), row_starts(study.store.allele_start)
+    alleles = scan_loci(
+        data, cohort, weights, marginal, row_start, lambda done: progress.show(done, data.n_loci)
+    )
+    admixed = chains and isinstance(chains.model, AdmixedAncestry)
+    doubt = (
+        chains.model.uncertainty() if chains and admixed else uncertainty(memberships[0][None]) * bool(chains)
+    )
+    return replace(findings, modes=modes), Analysis(cohort, memberships[0], doubt, marginal, alleles)

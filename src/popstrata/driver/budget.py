@@ -12,9 +12,11 @@ from popstrata.association.doses import working_bytes
 from popstrata.driver.stream import Layout
 from popstrata.errors import InputError
 from popstrata.sampler.code_pool import pool_rows
+from popstrata.sampler.draws import Thinned
 from popstrata.sampler.schedule import Schedule
 from popstrata.settings import Resources, Settings
 from popstrata.store import Store
+from popstrata_kernels.arrays import I64
 
 _MEGABYTE = 2**20
 # What the libraries and kernels take once loaded, and room for writing the results.
@@ -80,6 +82,10 @@ def divide(resources: Resources, shared: int, each_thread: int, work: str, other
     return Budget(threads, cap - needed - threads * each_thread)
 
 
+def lists_copies(settings: Settings) -> bool:
+    return settings.K > 1 and (settings.ancestry == "admixed" or settings.use_populations == "known")
+
+
 def plan(
     store: Store,
     layout: Layout,
@@ -87,8 +93,9 @@ def plan(
     resources: Resources,
     labelled: bool,
     model_bytes: int = 0,
+    panel: I64 | None = None,
 ) -> Budget:
-    """Give up threads if need be. `model_bytes` is for the mixed model, once its size is known."""
+    """Give up threads if need be. The mixed model and the ancestry loci count once they are known."""
     n_individuals, n_loci, n_alleles = layout.n_individuals, store.n_loci, int(store.allele_start[-1])
     groups, schedule = settings.chains * settings.K, Schedule(settings)
     state = 8 * groups * n_alleles + settings.chains * (4 * n_alleles + 5 * n_loci) + 64 * n_loci
@@ -112,6 +119,11 @@ def plan(
         4 * layout.sizes.max() + 48 * groups * chunk_alleles + 8 * n_individuals * (groups + settings.K + 16)
     )
 
+    if lists_copies(settings):
+        swept = 0 if panel is None else int(np.diff(store.allele_start)[panel].sum())
+        slots = Thinned.slots((settings.chains, settings.K, n_individuals))
+        state += groups * (4 * swept + n_individuals * (2 * slots + 12 * settings.K + 64))
+        each_thread += int(2 * layout.sizes.max()) + groups * n_individuals * (8 * settings.K + 20)
     if labelled:
         state += model_bytes + (40 + 16 * settings.K) * (n_alleles - n_loci)
         each_thread = max(each_thread, working_bytes(n_individuals, n_loci))

@@ -18,11 +18,14 @@ PAIR_PROGRESS = "pairs.progress.h5"
 _PAIR_FILES = [result.PAIR_SUMMARY, result.PAIRS, PAIR_PROGRESS]
 _LOCK = ".popstrata.lock"
 _TABLES = [f"{name}.tsv" for name in result.TABLES]
+_OUTPUTS = [
+    *(result.TRACES, *_TABLES, result.Q_FILE, result.P_FILE, result.PLINK_COVARIATES),
+    *(result.STATISTICS, f"{result.STATISTICS}-meta.yaml", adjustment.NAME),
+]
 # The summary comes first, so that a folder half cleared does not look like a finished run.
 _FILES = [
-    *(result.SUMMARY, checkpoint.NEWEST, checkpoint.PREVIOUS, result.TRACES, *_TABLES),
-    *(result.STATISTICS, f"{result.STATISTICS}-meta.yaml", result.PLINK_COVARIATES, *_PAIR_FILES),
-    *(adjustment.NAME, covariate_file.NAME, survey_file.NAME, STORE),
+    *(result.SUMMARY, checkpoint.NEWEST, checkpoint.PREVIOUS, *_OUTPUTS, *_PAIR_FILES),
+    *(covariate_file.NAME, survey_file.NAME, STORE),
 ]
 
 
@@ -55,14 +58,51 @@ def _mode_tables(folder: Path) -> list[Path]:
     return [mode / name for mode in _mode_folders(folder) for name in _TABLES if (mode / name).exists()]
 
 
+def outputs(folder: Path) -> list[Path]:
+    """A run's results, but for its summary."""
+    return [folder / name for name in _OUTPUTS if (folder / name).exists()] + _mode_tables(folder)
+
+
+def _own_files(folder: Path) -> list[Path]:
+    replicates = sorted(folder.glob(f"{result.REPLICATES}/K[0-9]*_r[0-9]*.Q"))
+    return [folder / name for name in _FILES if (folder / name).exists()] + _mode_tables(folder) + replicates
+
+
+def _grid_files(folder: Path) -> tuple[list[Path], list[Path]]:
+    """Those of the earlier run's own values of K, and the folders of that name that hold anything else."""
+    run_id, files, foreign = _run_id(folder), [], []
+    for own in sorted(path for path in folder.glob("K*/") if path.name[1:].isdigit()):
+        if run_id and _run_id(own) == run_id:
+            files += [*_own_files(own), *(own / name for name in (_LOCK, NAME) if (own / name).exists())]
+        elif (own / NAME).exists() or _own_files(own):
+            foreign.append(own)
+    return files, foreign
+
+
+def _run_id(folder: Path) -> str:
+    with contextlib.suppress(InputError):
+        return Manifest.load(folder).run_id
+    return ""
+
+
+def remove(path: Path, folder: Path) -> None:
+    """A file of the run in `folder`, and with it any folder in between that is left empty."""
+    path.unlink()
+    for parent in path.parents[: len(path.relative_to(folder).parts) - 1]:
+        with contextlib.suppress(OSError):
+            parent.rmdir()
+
+
 def to_replace(folder: Path, manifest: Manifest, overwrite: bool) -> list[Path] | None:
     """The files of an earlier run that this one may remove, or None if there was none.
 
     Nothing else is ever removed: not an input, a user's own store, or a file that only has one of our names.
     """
-    ours = [folder / name for name in _FILES if (folder / name).exists()] + _mode_tables(folder)
-    ours = [path for path in ours if not _is_one_of(path, [manifest.store])]
+    of_the_grid, others = _grid_files(folder)
+    ours = [path for path in _own_files(folder) + of_the_grid if not _is_one_of(path, [manifest.store])]
     foreign = [mode for mode in _mode_folders(folder) if (mode / NAME).exists()]
+    if manifest.candidates.is_grid:
+        foreign += [own for own in others if int(own.name[1:]) in manifest.candidates.values]
     if not (folder / NAME).exists():
         foreign += ours
     else:
@@ -97,6 +137,4 @@ def remove_stale_pairs(folder: Path, sweeps: int) -> None:
 
 def remove_other_modes(folder: Path) -> None:
     for path in _mode_tables(folder):
-        path.unlink()
-        with contextlib.suppress(OSError):  # until it is empty
-            path.parent.rmdir()
+        remove(path, folder)

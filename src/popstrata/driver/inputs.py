@@ -1,5 +1,6 @@
 """Brings a run's inputs into a store, checks that they can be analysed, and later that they are unchanged."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from popstrata.candidates import Candidates
 from popstrata.driver.budget import import_bytes
 from popstrata.driver.interrupts import Interrupts
 from popstrata.driver.manifest import Manifest
@@ -24,10 +26,13 @@ from popstrata.formats.source import counted
 from popstrata.genotypes import CASE, CONTROL, UNLABELLED, Samples
 from popstrata.importing import input_files, is_store, write_store
 from popstrata.sampler.candidates import LARGEST_SCANNED_SET
+from popstrata.sampler.known import Known
 from popstrata.sampler.sets import SetSpace
-from popstrata.settings import Resources, Settings, Sheets
+from popstrata.settings import MOST_POPULATIONS, Resources, Settings, Sheets
 from popstrata.store import Store
 from popstrata_kernels.arrays import I8
+
+log = logging.getLogger("popstrata")
 
 MOST_SETS_A_SEARCH, MOST_SETS_A_RUN = 2e10, 2e13
 """At tens of nanoseconds a set or more: about an hour, and about a month."""
@@ -41,12 +46,16 @@ class Arrays:
     labels: Any = None
     groups: Any = None
     covariates: Any = None
+    reference: Any = None
+    recessive: Any = None
 
 
-def describe(arrays: Arrays, settings: Settings, read_options: ReadOptions, sheets: Sheets) -> Manifest:
+def describe(
+    arrays: Arrays, settings: Settings, candidates: Candidates, read_options: ReadOptions, sheets: Sheets
+) -> Manifest:
     files = [path.absolute() for path in input_files(arrays.genotypes)]
     own_store = len(files) == 1 and is_store(files[0])
-    paths = {name: getattr(sheets, name) for name in ("pheno", "covar", "populations")}
+    paths = {name: getattr(sheets, name) for name in ("pheno", "covar", "populations", "recessive")}
     named = [Path(path) for path in (*paths.values(), read_options.mainparams) if path]
     for path in named:
         if not path.is_file():
@@ -56,14 +65,15 @@ def describe(arrays: Arrays, settings: Settings, read_options: ReadOptions, shee
         raise InputError("--covar-categorical names columns, but of no sheet. Give --covar too.")
     if has_covariates and settings.method == "paper":
         raise InputError("The paper's algorithm cannot use covariates. Leave out --covar or --method paper.")
+    if candidates.is_grid and len(settings.expected_set_size) > 1:
+        raise InputError("--expected-set-size has a value for each population. Give one value, or one -K.")
     digests = {str(path.absolute()): file_digest(path) for path in files * (not own_store) + named}
     sheets = replace(sheets, **{name: _absolute(path) for name, path in paths.items()})  # type: ignore[arg-type]
     read_options = replace(read_options, mainparams=_absolute(read_options.mainparams))
-    in_memory = not files or any(
-        given is not None for given in (arrays.labels, arrays.groups, arrays.covariates)
-    )
+    in_memory = not files or any(given is not None for given in list(vars(arrays).values())[1:])
     return Manifest(
         settings,
+        candidates,
         read_options,
         sheets,
         list(map(str, files)),
@@ -144,25 +154,65 @@ def check_samples(samples: Samples, manifest: Manifest) -> None:
             f"-K is {settings.K}, but {source} has only {len(samples)} individuals. Give a smaller -K."
         )
     if (samples.labels == CASE).any() != (samples.labels == CONTROL).any():
-        fams = [path for path in manifest.inputs if path.lower().endswith(".fam")]
-        place = manifest.sheets.pheno or (f"column 6 of {fams[0]}" if fams else source)
+        place = manifest.sheets.pheno or "labels="
         only = "cases" if (samples.labels == CASE).any() else "controls"
         raise InputError(
             f"The labels for these samples in {place} are only {only} ({describe_labels(samples.labels)}). "
             "Give labels with both cases and controls with --pheno, or use --no-labels to only cluster."
         )
-    n_groups = len(set(samples.groups) - {""})
-    if settings.start == "populations" and not 0 < n_groups <= settings.K:
-        remedy = (
-            f"Give -K {n_groups} or more, or merge groups." if n_groups else "Name them with --populations."
-        )
+    _check_groups(manifest, manifest.sheets.populations or source)
+
+
+def _check_groups(manifest: Manifest, source: str) -> None:
+    settings, known = manifest.settings, Known.of(manifest.groups, manifest.reference)
+    if settings.use_populations == "locations" and not any(known.groups):
         raise InputError(
-            f"--start populations needs at most K = {settings.K} known groups, "
-            f"and {manifest.sheets.populations or source} has {n_groups}. {remedy}"
+            f"--use-populations locations needs groups, and {source} has none. Give --populations."
         )
+    if settings.frequencies_from == "reference" and not known.reference.any():
+        raise InputError(
+            f"--frequencies-from reference needs reference individuals, and {source} has none. "
+            "Give their groups with --populations."
+        )
+    n_groups, K = known.count(settings), min(manifest.candidates.values, default=MOST_POPULATIONS)
+    if settings.numbered_by_groups and not 0 < n_groups <= K:
+        option = "--use-populations known" if settings.use_populations == "known" else "--start populations"
+        if not n_groups:
+            raise InputError(
+                f"{option} needs known groups, and {source} has none. Name them with --populations."
+            )
+        raise InputError(
+            f"{option} needs at most K = {K} known groups, and {source} has {n_groups}. "
+            f"Give -K {n_groups} or more, or merge groups."
+        )
+
+
+def reference_of(samples: Samples, given: Any) -> list[int]:
+    if given is None:
+        return []
+    flags = np.asarray(in_sample_order(given, samples, "reference"))
+    if flags.shape != (len(samples),) or not np.isin(flags, (0, 1)).all():
+        raise InputError(f"reference= needs True or False for each of the {len(samples)} individuals.")
+    return [int(flag) for flag in flags]
+
+
+def without_placeholders(samples: Samples, manifest: Manifest, given: Any) -> Samples:
+    """A genotype file in which everyone is a case, or everyone a control, holds no trait."""
+    own = given is None and not manifest.sheets.pheno
+    if not own or (samples.labels == CASE).any() == (samples.labels == CONTROL).any():
+        return samples
+    log.info(
+        f"The file's own labels are all alike ({describe_labels(samples.labels)}), so the run only clusters"
+    )
+    return replace(samples, labels=np.full(len(samples), UNLABELLED, np.int8))
 
 
 def check_search(store: Store, space: SetSpace, settings: Settings) -> None:
+    if settings.use_populations == "known" and (ploidy := store.ploidy.max(initial=1)) > 2:
+        raise InputError(
+            f"--use-populations known models migrants of ploidy 1 or 2, and these calls have up to {ploidy} "
+            "copies. Give --use-populations locations, or --frequencies-from reference --start populations."
+        )
     paper = settings.method == "paper"
     searches = settings.K * settings.chains * (settings.sweeps or 1) if paper and settings.K > 1 else 1
     n_sets = np.cumsum(space.counts[: None if paper else LARGEST_SCANNED_SET + 1])

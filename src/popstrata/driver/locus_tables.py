@@ -60,8 +60,8 @@ class LocusTables:
                 columns |= _allele_pairs(loci, np.arange(len(loci)), number) | tests
             yield columns | {name: column[places] for name, column in values.items()}
 
-    def frequencies(self, panel: I64, means: Callable[[I64], Array]) -> Iterator[Columns]:
-        """`means` gives [population, allele] for slots among the panel's alleles."""
+    def frequencies(self, panel: I64, means: Callable[[I64], Columns]) -> Iterator[Columns]:
+        """`means` gives columns for slots among the panel's alleles."""
         first_slot = offsets(np.diff(self.store.allele_start)[panel])
         for places, loci in self._blocks(panel[np.argsort(self.store.input_index[panel])]):
             counts = np.diff(loci.allele_start)
@@ -69,8 +69,15 @@ class LocusTables:
             yield {
                 "locus": np.repeat(loci.names, counts),
                 "allele": loci.alleles,
-                **by_population("pop", own),
+                **own,
             }
+
+    def commonest(self, panel: I64, means: Callable[[I64], Array]) -> Iterator[Array]:
+        """[locus, population]: the frequencies of each ancestry locus's first allele, or NaN if it has none."""
+        starts = offsets(np.diff(self.store.allele_start)[panel])
+        order = np.argsort(self.store.input_index[panel])
+        for own in np.split(order, range(_LOCI_AT_ONCE, len(order), _LOCI_AT_ONCE)):
+            yield np.where(np.diff(starts)[own], means(starts[own].clip(max=starts[-1] - 1)), np.nan).T
 
     def summary_statistics(self, alleles: Alleles, chromosomes: Array) -> Iterator[Columns]:
         """One row for each allele but the commonest, by chromosome and position, under these names."""

@@ -13,45 +13,98 @@ import numpy as np
 
 from popstrata import __version__, result
 from popstrata.driver import adjustment, quality
+from popstrata.driver.choosing import evidence_columns
 from popstrata.driver.locus_tables import LocusTables
 from popstrata.driver.manifest import Manifest
 from popstrata.driver.overview import overview
-from popstrata.driver.tables import TableBuilder
+from popstrata.driver.tables import TableBuilder, as_columns
 from popstrata.files import written_whole
 from popstrata.formats import exports
 from popstrata.formats.result_tables import write_table
 from popstrata.formats.traces import write_traces
 from popstrata.genotypes import CASE, CONTROL
 from popstrata.sampler.draws import PER_SIGNAL
+from popstrata.summary.replicates import log_evidence
 from popstrata.survey import Kind
 
 # PLINK's 25 and 26 would be read as the standard's mitochondrion, and as nothing.
 _IN_STATISTICS = {Kind.PSEUDOAUTOSOMAL: "X", Kind.MITOCHONDRIAL: "MT"}
 
 
-def write_results(builder: TableBuilder, manifest: Manifest, folder: Path, durable: bool) -> None:
+def write_results(
+    builder: TableBuilder, manifest: Manifest, held_out: dict[str, float] | None, folder: Path, durable: bool
+) -> None:
     """The summary goes first and comes last, so that it only ever stands beside its own tables."""
     (folder / result.SUMMARY).unlink(missing_ok=True)
-    for rank, found in enumerate(builder.findings.modes):
+    for rank in range(len(builder.outcome.findings.modes)):
         result.mode_folder(folder, rank).mkdir(exist_ok=True)
-        tables = builder.tables(found)
+        tables = builder.tables(rank)
         for name, blocks in tables.items():
             write_table(result.mode_folder(folder, rank) / f"{name}.tsv", blocks)
     of_the_run = builder.quality_tables()
     for name, blocks in of_the_run.items():
         write_table(folder / f"{name}.tsv", blocks)
+    replicates = _replicates(builder)
+    of_the_fit = {"replicates": as_columns(replicates, " ".join(replicates[0]))}
+    if "K" in manifest.choice:
+        values = list(range(1, len(manifest.choice["K"]["probability"]) + 1))
+        of_the_fit["choice_of_K"] = iter(
+            [{"K": np.array(values), **evidence_columns(manifest.choice, values)}]
+        )
+    for name, blocks in of_the_fit.items():
+        write_table(folder / f"{name}.tsv", blocks, digits=10)
     _write_traces(builder, folder / result.TRACES)
     if durable:
         _write_exports(builder, manifest, folder)
-    names = {"tables": [*tables, *of_the_run], "tables_of_each_mode": list(tables)}
+        _write_matrices(builder, folder, manifest.in_grid)
+    names = {"tables": [*tables, *of_the_run, *of_the_fit], "tables_of_each_mode": list(tables)}
+    fit = {
+        "replicates": replicates,
+        "held_out": held_out and {name: _finite(x) for name, x in held_out.items()},
+    }
+    write_summary(folder, _summary(builder, manifest) | fit | names)
+
+
+def write_summary(folder: Path, summary: dict[str, Any]) -> None:
     with written_whole(folder / result.SUMMARY) as partial:
-        partial.write_text(json.dumps(_summary(builder, manifest) | names, indent=1) + "\n")
+        partial.write_text(json.dumps(summary, indent=1) + "\n")
+
+
+def _replicates(builder: TableBuilder) -> list[dict[str, Any]]:
+    outcome = builder.outcome
+    traces = outcome.draws.traces["log_likelihood"]
+    rank = {chain: i + 1 for i, mode in enumerate(outcome.findings.alignment.modes) for chain in mode.chains}
+    return [
+        {
+            "K": builder.settings.K,
+            "replicate": chain + 1,
+            # Enough of the chain's key to tell it from the others, and few enough digits for any program.
+            "seed": int(key) >> 33,
+            "mode": rank[chain],
+            "mean_log_likelihood": float(trace.mean()),
+            "log_likelihood_variance": float(trace.var()),
+            "log_evidence": float(log_evidence(trace)),
+        }
+        for chain, (key, trace) in enumerate(zip(outcome.keys, traces.T, strict=True))
+    ]
+
+
+def _write_matrices(builder: TableBuilder, folder: Path, in_grid: bool) -> None:
+    outcome, study = builder.outcome, builder.study
+    best = outcome.findings.modes[0]
+    exports.write_matrix(folder / result.Q_FILE, [best.mode.membership.T])
+    frequencies = LocusTables(study.store).commonest(study.panel.loci, builder.frequencies(best))
+    exports.write_matrix(folder / result.P_FILE, frequencies)
+    for chain, order in enumerate(outcome.findings.alignment.orders if in_grid else ()):
+        path = folder.resolve().parent / result.REPLICATES / f"K{builder.settings.K}_r{chain + 1}.Q"
+        path.parent.mkdir(exist_ok=True)
+        exports.write_matrix(path, [outcome.draws.membership[chain, order].T])
 
 
 def _write_exports(builder: TableBuilder, manifest: Manifest, folder: Path) -> None:
     """For other programs and later commands. Their tests too need memberships that ignore the labels."""
     study, analysis = builder.study, builder.analysis
-    memberships = analysis.memberships if analysis else builder.findings.modes[0].mode.membership
+    memberships = analysis.memberships if analysis else builder.outcome.findings.modes[0].mode.membership
     if len(memberships) > 1:
         exports.write_plink_covariates(folder / result.PLINK_COVARIATES, study.samples, memberships)
     if analysis:
@@ -80,38 +133,46 @@ def _write_exports(builder: TableBuilder, manifest: Manifest, folder: Path) -> N
 
 
 def _write_traces(builder: TableBuilder, path: Path) -> None:
-    schedule, alignment = builder.chains.schedule, builder.findings.alignment
+    outcome, alignment = builder.outcome, builder.outcome.findings.alignment
     traces = {
         name: alignment.renumber(name, trace)
-        for name, trace in builder.chains.traces.arrays().items()
+        for name, trace in outcome.draws.traces.items()
         if not name.startswith(PER_SIGNAL)
     }
-    traces["moved"] = traces["moved"].astype(np.int64)
-    traces["mode"] = np.zeros_like(traces["moved"])
+    if "moved" in traces:
+        traces["moved"] = traces["moved"].astype(np.int64)
+    traces["mode"] = np.zeros(traces["log_likelihood"].shape, np.int64)
     for rank, mode in enumerate(alignment.modes):
         traces["mode"][:, mode.chains] = rank + 1
-    write_traces(path, traces, schedule.burn_in + builder.settings.thin * np.arange(1, schedule.kept + 1))
+    write_traces(path, traces, outcome.kept)
 
 
 def _summary(builder: TableBuilder, manifest: Manifest) -> dict[str, Any]:
-    findings, schedule = builder.findings, builder.chains.schedule
+    outcome, findings = builder.outcome, builder.outcome.findings
+    traces, chains = outcome.draws.traces, findings.modes[0].mode.chains
+    alphas = findings.alignment.renumber("alpha", traces["alpha"])[:, chains] if "alpha" in traces else None
     best, labels = findings.modes[0], builder.study.samples.labels
     errors = [{"probability_error": _finite(signal.error)} for signal in best.listed]
     left_out = Counter(filter(None, builder.left_out().tolist()))
     return {
         "version": result.VERSION,
         "K": manifest.settings.K,
+        "ancestry": manifest.settings.ancestry,
+        "choice": manifest.choice,
         "converged": not findings.problems,
         "problems": findings.problems,
         "individuals": len(labels),
         "loci": builder.study.store.n_loci,
         "cases": int(np.sum(labels == CASE)),
         "controls": int(np.sum(labels == CONTROL)),
-        "sweeps": schedule.sweep,
-        "burn_in": schedule.burn_in,
+        "sweeps": outcome.sweeps,
+        "burn_in": outcome.burn_in,
         "resumed_at": manifest.resumed_at,
         "seed": manifest.settings.seed,
         "population_shares": best.mode.membership.mean(axis=1).tolist(),
+        "alpha": None if alphas is None else alphas.mean(axis=(0, 1)).tolist(),
+        "log_likelihood": float(traces["log_likelihood"][:, chains].mean()),
+        "log_evidence": float(log_evidence(traces["log_likelihood"][:, chains]).mean()),
         "signals": [row | error for row, error in zip(builder.signal_rows(best), errors, strict=True)],
         "modes": [
             {"chains": mode.chains, "mean_log_likelihood": mode.log_likelihood}

@@ -13,7 +13,6 @@ from popstrata.association.scores import testable
 from popstrata.driver.analysis import Analysis
 from popstrata.driver.tables import TableBuilder
 from popstrata.formats.source import some
-from popstrata.sampler.disease_prior import uncertainty
 from popstrata_kernels.arrays import F64
 
 log = logging.getLogger("popstrata")
@@ -25,7 +24,7 @@ _SURELY_A_SIGNAL = 1e-4  # a family-wise error too
 def _unexplained(builder: TableBuilder, analysis: Analysis, log_p: F64, limit: float) -> list[str]:
     """The strongest of the loci that pass the limit and are near no signal."""
     free = np.nan_to_num(log_p)
-    for signal in builder.findings.modes[0].listed:
+    for signal in builder.outcome.findings.modes[0].listed:
         free[slice(*analysis.cohort.genome.around(signal.loci, OWN_BASE_PAIRS))] = 0
     loci = [locus for locus in np.argsort(free, kind="stable")[:6].tolist() if free[locus] < limit]
     return [builder.study.store.read_loci(locus, locus + 1).names[0] for locus in loci]
@@ -36,7 +35,7 @@ def overview(builder: TableBuilder, analysis: Analysis, covariates: list[str]) -
     cohort, alleles, spreads = analysis.cohort, analysis.alleles, analysis.marginal.spreads
     log_p = summaries.combined(alleles)
     tested, inflation = int(np.sum(~np.isnan(log_p))), summaries.inflation(alleles)
-    threshold, vague = _FAMILY_WISE_ERROR / max(tested, 1), round(uncertainty(analysis.memberships[None]), 4)
+    threshold, vague = _FAMILY_WISE_ERROR / max(tested, 1), round(analysis.uncertainty, 4)
 
     cautions = []
     if (lacking := np.flatnonzero(~testable(cohort.weights(analysis.memberships), cohort.cases)) + 1).size:

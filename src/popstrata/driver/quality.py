@@ -23,8 +23,8 @@ def _degrees(survey: Survey) -> I64:
     return np.digitize(survey.kinship, list(DEGREES.values())[:-1])
 
 
-def _relatives(survey: Survey, samples: Samples, with_families: bool) -> Iterator[Columns]:
-    names = {"sample": samples.ids} | ({"family": samples.families} if with_families else {})
+def _relatives(survey: Survey, samples: Samples) -> Iterator[Columns]:
+    names = {"sample": samples.ids} | samples.family_column
     texts = {name: np.array(values, object) for name, values in names.items()}
     relations = np.array(list(DEGREES), object)[_degrees(survey)]
     for start in range(0, max(len(relations), 1), _PAIRS_AT_ONCE):
@@ -35,16 +35,15 @@ def _relatives(survey: Survey, samples: Samples, with_families: bool) -> Iterato
 
 def tables(survey: Survey, samples: Samples, left_out: Sequence[str]) -> dict[str, Iterator[Columns]]:
     """`left_out` gives a reason for each individual, or "". Families are named where IDs repeat."""
-    with_families = len(set(samples.ids)) < len(samples) and any(samples.families)
     individuals: Columns = {
         "sample": samples.ids,
         "missing": survey.missing,
         "heterozygosity": survey.heterozygosity,
         "x_copies": np.where(survey.x_copies, survey.x_copies, np.nan),
         "left_out": left_out,
-        **({"family": samples.families} if with_families else {}),
+        **samples.family_column,
     }
-    return {"sample_quality": iter([individuals]), "relatives": _relatives(survey, samples, with_families)}
+    return {"sample_quality": iter([individuals]), "relatives": _relatives(survey, samples)}
 
 
 def reason_names(survey: Survey) -> Array:

@@ -7,25 +7,20 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from popstrata.driver import checkpoint, covariate_file, inputs
-from popstrata.driver.analysis import analyse
-from popstrata.driver.folder import STORE, locked, remove_other_modes, remove_stale_pairs, to_replace
+from popstrata.driver import choosing, covariate_file, inputs
+from popstrata.driver.folder import STORE, locked, remove, to_replace
+from popstrata.driver.grid import extend_members, finish_grid
 from popstrata.driver.interrupts import Interrupts
 from popstrata.driver.manifest import NAME, Manifest
-from popstrata.driver.output import write_results
-from popstrata.driver.sampling import advance
-from popstrata.driver.study import open_study, plan
-from popstrata.driver.tables import TableBuilder
+from popstrata.driver.single import Single, Work, extended
+from popstrata.driver.streams import Streams
+from popstrata.driver.study import plan, surveyed
 from popstrata.errors import InputError
 from popstrata.files import PARTIAL_SUFFIX
 from popstrata.formats.labels import describe_labels
 from popstrata.genotypes import UNLABELLED
-from popstrata.sampler.chains import Chains
-from popstrata.sampler.known import Known
-from popstrata.sampler.schedule import Schedule
 from popstrata.settings import Resources
 from popstrata.store import Store
-from popstrata.summary.findings import Findings
 
 log = logging.getLogger("popstrata")
 
@@ -49,7 +44,7 @@ class Run:
                 if earlier is None:
                     (self._folder / NAME).unlink()
                 raise
-            self._sample(manifest, None, resuming=False)
+            self._finish(manifest, resuming=False)
 
     def resume(self, sweeps: int | None) -> None:
         Manifest.load(self._folder)  # so that a wrong path is not made into a folder
@@ -66,10 +61,11 @@ class Run:
                 )
             else:
                 self._prepare(manifest, inputs.Arrays(), [])
-            saved = checkpoint.find(self._folder, manifest.run_id)
             if sweeps is not None:
-                _extend(manifest, saved, sweeps)
-            self._sample(manifest, saved, resuming=True)
+                manifest = extended(manifest, self._folder, sweeps)
+                if manifest.candidates.is_grid:
+                    extend_members(manifest, self._folder, sweeps)
+            self._finish(manifest, resuming=True)
 
     def _offer_resume(self, possible: bool) -> None:
         if possible and self._durable:
@@ -96,16 +92,22 @@ class Run:
                         f"Using {store.path}, from {store.description}: {describe_labels(samples.labels)}"
                     )
                 samples = replace(samples, groups=inputs.groups_of(samples, manifest.sheets, arrays.groups))
+                samples = inputs.without_placeholders(samples, manifest, arrays.labels)
+                manifest.groups, manifest.reference = (
+                    samples.groups,
+                    inputs.reference_of(samples, arrays.reference),
+                )
                 inputs.check_samples(samples, manifest)
+                choosing.count_known_populations(manifest)
                 labels = samples.labels
                 if covariates := inputs.covariates_of(samples, manifest.sheets, arrays.covariates):
                     manifest.covariates = covariates.names
                     labels = np.where(covariates.complete, labels, UNLABELLED)
-                manifest.labels, manifest.groups = labels.tolist(), samples.groups
+                manifest.labels = labels.tolist()
                 plan(store, manifest, self._resources)
             for path in earlier:
-                if path.name != STORE:
-                    path.unlink()
+                if path != self._folder / STORE:
+                    remove(path, self._folder)
             # Saved before the store is replaced and again after, so that a kill between them is harmless.
             manifest.save(self._folder)
             if covariates:
@@ -119,70 +121,24 @@ class Run:
         finally:
             staged.unlink(missing_ok=True)
 
-    def _sample(self, manifest: Manifest, saved: Path | None, resuming: bool) -> None:
+    def _finish(self, manifest: Manifest, resuming: bool) -> None:
         self._offer_resume(True)
-        settings, folder = manifest.settings, self._folder
+        folder, resources = self._folder, self._resources
         # One thread for BLAS, because its sums depend on how many it has.
-        with (
-            Store(self._store_path(manifest)) as store,
-            threadpool_limits(1, "blas"),
-            open_study(store, manifest, self._resources, folder, self._interrupts) as study,
-        ):
-            chains = Chains(
-                study.data,
-                study.samples.labels,
-                settings,
-                study.space,
-                study.panel,
-                study.adviser,
-                Known.of(study.samples.groups),
-            )
-            if saved is None:
-                chains.start()
-            else:
-                chains.restored(checkpoint.read_into(saved, chains.live_arrays()))
-            if resuming:
-                manifest.resumed_at += [chains.schedule.sweep] * (not chains.schedule.finished)
+        with Store(self._store_path(manifest)) as store, threadpool_limits(1, "blas"):
+            covariates = covariate_file.load(folder, manifest)
+            with self._interrupts.at_once("before sampling"):
+                chooses = choosing.is_open(manifest)
+                allowed = plan(store, manifest, resources, choosing.working_bytes(manifest) * chooses)[1]
+                survey = surveyed(Streams(store, allowed), store, manifest, folder)
+                if chooses:
+                    choosing.decide(Streams(store, allowed), survey, manifest)
                 manifest.save(folder)
-
-            def save() -> None:
-                if self._durable:
-                    checkpoint.save(folder, manifest.run_id, chains.snapshot())
-
-            log.info(
-                f"Sampling from sweep {chains.schedule.sweep}: method {settings.method}, "
-                f"K = {settings.K}, chains {settings.chains}, seed {settings.seed}, {study.resources}"
-            )
-            findings = advance(
-                chains, study.data, manifest, save, self._resources.checkpoint_every, self._interrupts
-            )
-            findings, analysis = analyse(study, chains, findings, self._interrupts)
-            remove_stale_pairs(folder, chains.schedule.sweep)
-            remove_other_modes(folder)
-            write_results(
-                TableBuilder(study, settings, chains, findings, analysis), manifest, folder, self._durable
-            )
-        self._warn(findings, chains.schedule.sweep)
+            choosing.describe(manifest)
+            work = Work(store, survey, covariates, resources, self._interrupts, self._durable)
+            if manifest.candidates.is_grid:
+                finish_grid(work, manifest, folder, resuming)
+            else:
+                Single(work, manifest, folder).finish(resuming)
         self._interrupts.advice = " The results are complete." * self._durable
         self._interrupts.check("at the very end")
-
-    def _warn(self, findings: Findings, sweeps: int) -> None:
-        if not findings.problems:
-            return
-        advice = " The main tables are of the best mode. Compare the others, and try another -K."
-        if findings.modes[0].problems:
-            advice = f" `popstrata resume {self._folder} --sweeps {2 * sweeps}` runs on." * self._durable
-        log.warning(f"Not converged after {sweeps:,} sweeps: {'; '.join(findings.problems)}.{advice}")
-
-
-def _extend(manifest: Manifest, saved: Path | None, sweeps: int) -> None:
-    """Set a new length, with the burn-in that the chains have had."""
-    schedule = Schedule(manifest.settings)
-    if saved is not None:
-        schedule.restore(checkpoint.read(saved, "schedule"))
-    manifest.settings = replace(manifest.settings, sweeps=sweeps, burn_in=schedule.burn_in)
-    if sweeps < schedule.sweep:
-        raise InputError(
-            f"--sweeps is {sweeps}, but {schedule.sweep} are already done. "
-            f"Give the total wanted, {schedule.sweep} or more."
-        )

@@ -1,45 +1,42 @@
-"""The loop over sweeps, with its convergence checks, checkpoints and progress."""
+"""The loop over sweeps, with its convergence checks."""
 
-import logging
-import time
 from collections.abc import Callable
+from functools import partial
 
-from popstrata.chunks import Genotypes
-from popstrata.driver.interrupts import Interrupts
-from popstrata.driver.manifest import Manifest
-from popstrata.driver.progress import Progress, duration
+import numpy as np
+
+from popstrata.driver.outcome import Outcome
+from popstrata.driver.pacing import Pacer
 from popstrata.sampler.chains import Chains
-from popstrata.summary.findings import Findings, summarise
+from popstrata.sampler.draws import Draws
+from popstrata.summary.findings import Findings
 
-log = logging.getLogger("popstrata")
 
-
-def advance(
-    chains: Chains,
-    data: Genotypes,
-    manifest: Manifest,
-    save: Callable[[], None],
-    save_every: float,
-    interrupts: Interrupts,
-) -> Findings:
+def sample(chains: Chains, summarise: Callable[[Draws], Findings], pacer: Pacer) -> Outcome:
     """Sweep until the schedule is finished, and say what the chains found."""
-    settings, schedule, progress = manifest.settings, chains.schedule, Progress("sweeps")
-    began = saved_at = time.monotonic()
-    findings = None
+    schedule, prior, findings = chains.schedule, chains.frequencies, None
     while not schedule.finished:
         chains.sweep()
-        findings = summarise(data, chains.draws(), settings) if schedule.checks else None
+        findings = summarise(chains.draws()) if schedule.checks else None
         # Chains in a lesser mode get one more start before they are believed.
         if findings and findings.settled and not (findings.laggards and schedule.has_another_try):
             schedule.stopped = True
         elif findings and schedule.try_again():
             chains.start_over(findings.laggards)
-        stop = interrupts.received
-        if stop or schedule.finished or time.monotonic() - saved_at >= save_every:
-            save()
-            saved_at = time.monotonic()
-        if stop:
-            interrupts.check(f"after sweep {schedule.sweep:,}")
-        progress.show(schedule.sweep, schedule.limit, at_most=settings.sweeps is None)
-    log.info(f"Reached sweep {schedule.sweep:,} in {duration(time.monotonic() - began)}")
-    return findings or summarise(data, chains.draws(), settings)
+        pacer.after(schedule.sweep, schedule.limit, schedule.finished)
+    pacer.report(schedule.sweep)
+    draws, kept = chains.draws(), schedule.kept
+    ancestral, informative = (
+        getattr(prior, name, None) for name in ("ancestral_means", "informative_shares")
+    )
+    return Outcome(
+        draws,
+        findings or summarise(draws),
+        chains.ancestry.keys,
+        schedule.sweep,
+        schedule.burn_in,
+        schedule.burn_in + schedule.thin * np.arange(1, kept + 1),
+        partial(prior.means, kept=kept),
+        ancestral and partial(ancestral, kept=kept),
+        informative and partial(informative, kept=kept),
+    )

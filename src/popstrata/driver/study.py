@@ -10,20 +10,23 @@ import numpy as np
 from popstrata.association.cohort import Cohort
 from popstrata.association.structure import component_bytes
 from popstrata.chunks import Genotypes, Panel
-from popstrata.driver import budget, covariate_file, inputs, quality, survey_file
+from popstrata.driver import budget, inputs, quality, survey_file
 from popstrata.driver.cohorts import find_groups, make_cohort
 from popstrata.driver.interrupts import Interrupts
 from popstrata.driver.manifest import Manifest
+from popstrata.driver.masking import Masked
+from popstrata.driver.panel import Selection
 from popstrata.driver.stream import ChunkStream, Layout
 from popstrata.driver.streams import Streams
 from popstrata.genotypes import UNLABELLED, Samples
 from popstrata.sampler.advice import Adviser
 from popstrata.sampler.candidates import LARGEST_SCANNED_SET
+from popstrata.sampler.known import Known
 from popstrata.sampler.sets import SetSpace
 from popstrata.settings import Resources, Settings
 from popstrata.store import Store
 from popstrata.survey import Reason, Survey, survey
-from popstrata_kernels.arrays import Bool
+from popstrata_kernels.arrays import F64, I64, Bool
 
 _SHARE_THAT_IS_LINKAGE = 0.01
 
@@ -32,11 +35,13 @@ _SHARE_THAT_IS_LINKAGE = 0.01
 class Study:
     store: Store
     samples: Samples  # with the labels that are used
+    known: Known
     lacks_covariates: Bool
     survey: Survey
     space: SetSpace
     cohort: Cohort | None  # None without labels
     _streams: tuple[ChunkStream, ChunkStream]  # of all loci and of the panel, which may be the same
+    _budget: budget.Budget
 
     @property
     def data(self) -> Genotypes:
@@ -65,6 +70,17 @@ class Study:
         for stream in self._streams:
             stream.release()
 
+    @contextlib.contextmanager
+    def masked(self) -> Iterator[tuple[Genotypes, Genotypes]]:
+        """The ancestry loci without some calls, and those calls. They take the memory that was released."""
+        streams, count = Streams(self.store, self._budget), len(self.samples)
+        panel = Selection(self.store, self.survey.panel)
+        with (
+            streams.of(Masked(panel, count), copies=True) as shown,
+            streams.of(Masked(panel, count, only_hidden=True), keep=False) as hidden,
+        ):
+            yield shown, hidden
+
 
 def _horizon(space: SetSpace, settings: Settings) -> Callable[[int], int]:
     searched = space.max_size if settings.method == "paper" else min(space.max_size, LARGEST_SCANNED_SET)
@@ -72,17 +88,21 @@ def _horizon(space: SetSpace, settings: Settings) -> Callable[[int], int]:
 
 
 def plan(
-    store: Store, manifest: Manifest, resources: Resources, model_bytes: int = 0
+    store: Store, manifest: Manifest, resources: Resources, model_bytes: int = 0, panel: I64 | None = None
 ) -> tuple[SetSpace, budget.Budget]:
     """Refuses a run that would never finish or cannot fit."""
     settings, labelled = manifest.settings, any(label != UNLABELLED for label in manifest.labels)
-    space = SetSpace(store.chromosome_start, settings.window, settings.max_set_size * labelled)
+    space = SetSpace(
+        store.chromosome_start,
+        settings.window,
+        settings.max_set_size * labelled * (settings.method != "point"),
+    )
     inputs.check_search(store, space, settings)
     layout = Layout(store, len(store.samples), _horizon(space, settings))
-    return space, budget.plan(store, layout, settings, resources, labelled, model_bytes)
+    return space, budget.plan(store, layout, settings, resources, labelled, model_bytes, panel)
 
 
-def _surveyed(store: Store, streams: Streams, manifest: Manifest, folder: Path) -> Survey:
+def surveyed(streams: Streams, store: Store, manifest: Manifest, folder: Path) -> Survey:
     found, settings = survey_file.load(folder, manifest.run_id), manifest.settings
     if found is None:
         with streams.opened(keep=False) as data:
@@ -95,36 +115,43 @@ def _surveyed(store: Store, streams: Streams, manifest: Manifest, folder: Path) 
 
 @contextlib.contextmanager
 def open_study(
-    store: Store, manifest: Manifest, resources: Resources, folder: Path, interrupts: Interrupts
+    store: Store,
+    found: Survey,
+    covariates: F64,
+    manifest: Manifest,
+    resources: Resources,
+    interrupts: Interrupts,
 ) -> Iterator[Study]:
-    settings, labels = manifest.settings, np.array(manifest.labels, np.int8)
-    covariates, cohort = covariate_file.load(folder, manifest), None
+    settings, labels, cohort = manifest.settings, np.array(manifest.labels, np.int8), None
     searches = settings.correction != "none" and (labels != UNLABELLED).any()
-    space, allowed = plan(store, manifest, resources, component_bytes(len(labels)) if searches else 0)
-    with interrupts.at_once("before sampling"):
-        found = _surveyed(store, Streams(store, allowed), manifest, folder)
-        if (labels != UNLABELLED).any():
+    space, allowed = plan(
+        store, manifest, resources, component_bytes(len(labels)) if searches else 0, found.panel
+    )
+    if (labels != UNLABELLED).any():
+        with interrupts.at_once("before sampling"):
             components, groups = find_groups(Streams(store, allowed), found, labels, settings)
             # Two kinds of block, three models of each and room to work. The design has more copies.
             columns = (
                 settings.K + len(components) + (1 + settings.K) * covariates.shape[1] + settings.max_signals
             )
-            allowed = plan(
-                store,
-                manifest,
-                resources,
-                24 * sum(len(group) ** 2 for group in groups) + 64 * columns * len(labels),
-            )[1]
+            model_bytes = 24 * sum(len(group) ** 2 for group in groups) + 64 * columns * len(labels)
+            allowed = plan(store, manifest, resources, model_bytes, found.panel)[1]
             cohort = make_cohort(
                 store, Streams(store, allowed), found, labels, covariates, settings, components, groups
             )
     streams, thinned = Streams(store, allowed), len(found.panel) < store.n_loci
+    copies = budget.lists_copies(settings)
     with contextlib.ExitStack() as stack:
-        panel = stack.enter_context(streams.opened(found.panel)) if thinned else None
+        panel = stack.enter_context(streams.opened(found.panel, copies=copies)) if thinned else None
+        keep = bool(cohort) or not thinned
         data = stack.enter_context(
-            streams.opened(None, _horizon(space, settings), keep=bool(cohort) or not thinned)
+            streams.opened(None, _horizon(space, settings), keep=keep, copies=copies and not thinned)
         )
-        samples = replace(store.samples, labels=labels, groups=manifest.groups)
+        samples, known = (
+            replace(store.samples, labels=labels, groups=manifest.groups),
+            Known.of(manifest.groups, manifest.reference),
+        )
+        lacks_covariates = np.isnan(covariates.sum(axis=1))
         yield Study(
-            store, samples, np.isnan(covariates.sum(axis=1)), found, space, cohort, (data, panel or data)
+            store, samples, known, lacks_covariates, found, space, cohort, (data, panel or data), allowed
         )

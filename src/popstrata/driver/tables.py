@@ -1,6 +1,6 @@
 """Builds a mode's result tables, a block of rows at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,18 +8,18 @@ import numpy as np
 
 from popstrata.driver import quality
 from popstrata.driver.analysis import Analysis
+from popstrata.driver.ancestry_tables import AncestryTables
 from popstrata.driver.locus_tables import LocusTables, by_population
+from popstrata.driver.outcome import Outcome
 from popstrata.driver.study import Study
 from popstrata.formats.result_tables import Columns
 from popstrata.genotypes import CASE, CONTROL, UNLABELLED, Loci
-from popstrata.sampler.chains import Chains
-from popstrata.sampler.frequencies import DriftedFrequencies
 from popstrata.settings import Settings
-from popstrata.summary.findings import Findings, ModeFindings
+from popstrata.summary.findings import ModeFindings
 from popstrata.summary.modes import pool
 from popstrata.summary.risk import genotype_names, risk_table
 from popstrata.summary.signals import Signal, inclusion
-from popstrata_kernels.arrays import I64, Array
+from popstrata_kernels.arrays import F64, I64, Array
 
 _SET_COLUMNS = (
     "population loci probability set_probability population_probability log_likelihood_gain "
@@ -39,7 +39,7 @@ def _place(locus: Loci) -> dict[str, Any]:
     return {"chromosome": locus.chromosomes[0], "position": int(locus.positions[0])}
 
 
-def _as_columns(rows: list[dict[str, Any]], names: str) -> Iterator[Columns]:
+def as_columns(rows: list[dict[str, Any]], names: str) -> Iterator[Columns]:
     yield {
         name: np.array([np.nan if row[name] is None else row[name] for row in rows]) for name in names.split()
     }
@@ -49,45 +49,40 @@ def _as_columns(rows: list[dict[str, Any]], names: str) -> Iterator[Columns]:
 class TableBuilder:
     study: Study
     settings: Settings
-    chains: Chains
-    findings: Findings
+    outcome: Outcome
     analysis: Analysis | None
+    divergences: list[F64]  # each mode's Fst
 
-    def tables(self, found: ModeFindings) -> dict[str, Iterator[Columns]]:
+    def frequencies(self, found: ModeFindings) -> Callable[[I64], Array]:
+        orders = self.outcome.findings.alignment.orders
+        return lambda alleles: pool(self.outcome.frequencies(alleles), orders, found.mode.chains)
+
+    def tables(self, rank: int) -> dict[str, Iterator[Columns]]:
         """Those that each mode has. Only the best has p-values."""
-        samples, membership, store = self.study.samples, found.mode.membership, self.study.store
-        families = (
-            {"family": samples.families}
-            if len(set(samples.ids)) < len(samples) and any(samples.families)
-            else {}
-        )
-        of_loci, prior, kept = LocusTables(store), self.chains.frequencies, self.chains.schedule.kept
-
-        def frequencies(alleles: I64) -> Array:
-            return pool(prior.means(alleles, kept), self.findings.alignment.orders, found.mode.chains)
-
-        tables: dict[str, Iterator[Columns]] = {
-            "membership": iter([{"sample": samples.ids, **by_population("pop", membership), **families}]),
-            "sets": _as_columns(self.signal_rows(found), _SET_COLUMNS),
+        study, outcome, found = self.study, self.outcome, self.outcome.findings.modes[rank]
+        of_loci, panel, chains = LocusTables(study.store), study.panel.loci, found.mode.chains
+        tables = AncestryTables(study, self.settings, outcome, found.mode).tables(self.divergences[rank]) | {
+            "sets": as_columns(self.signal_rows(found), _SET_COLUMNS),
             "risks": self._risks(found),
-            "frequencies": of_loci.frequencies(self.study.panel.loci, frequencies),
+            "frequencies": of_loci.frequencies(
+                panel, lambda alleles: by_population("pop", self.frequencies(found)(alleles))
+            ),
         }
         if self.settings.method == "bayes":
-            tables["credible_sets"] = _as_columns(list(self._credible_rows(found)), _CREDIBLE_COLUMNS)
-        if found.records and self.analysis:
-            pips = inclusion(found.records, found.signals, len(membership), store.n_loci)
-            tested = self.analysis.alleles if found is self.findings.modes[0] else None
-            tables["association"] = of_loci.by_locus(by_population("pip_pop", pips), tested)
-        if isinstance(prior, DriftedFrequencies):
-            tables["ancestry_loci"] = of_loci.by_locus(
-                {"probability": prior.informative_shares(found.mode.chains, kept)}
+            tables["credible_sets"] = as_columns(list(self._credible_rows(found)), _CREDIBLE_COLUMNS)
+        if self.analysis:
+            pips = (
+                inclusion(found.records, found.signals, self.settings.K, study.store.n_loci)
+                if found.records
+                else []
             )
-        if any(samples.groups):
-            number = {name: i for i, name in enumerate(dict.fromkeys(samples.groups))}
-            group = np.array([number[name] for name in samples.groups])
-            means = np.array([np.bincount(group, row) for row in membership]) / np.bincount(group)
-            tables["groups"] = iter(
-                [{"group": list(number), "individuals": np.bincount(group), **by_population("pop", means)}]
+            tested = None if rank else self.analysis.alleles
+            tables["association"] = of_loci.by_locus(by_population("pip_pop", np.asarray(pips)), tested)
+        if outcome.informative:
+            tables["ancestry_loci"] = of_loci.by_locus({"probability": outcome.informative(chains)})
+        if ancestral := outcome.ancestral:
+            tables["ancestral_frequencies"] = of_loci.frequencies(
+                panel, lambda alleles: {"frequency": ancestral(alleles)[chains].mean(axis=0)}
             )
         return tables
 

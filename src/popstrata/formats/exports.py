@@ -1,4 +1,4 @@
-"""Results in the formats of other tools: GWAS-SSF summary statistics and PLINK covariates."""
+"""Results in the formats of other tools: GWAS-SSF summary statistics, PLINK covariates and ADMIXTURE's matrices."""
 
 import hashlib
 import json
@@ -54,6 +54,13 @@ def write_summary_statistics(path: Path, blocks: Iterable[Columns], chromosomes:
         found = ", ".join(f"{counted(count, 'row')} with {fault}" for fault, count in (+faults).items())
         log.info("%s departs from GWAS-SSF, and the GWAS Catalog would refuse it: %s", path.name, found)
     return is_sorted
+
+
+def write_matrix(path: Path, blocks: Iterable[Array]) -> None:
+    """As ADMIXTURE's .Q and .P files are: six decimals, spaces and no header."""
+    with written_whole(path) as partial, partial.open("w", newline="") as file:
+        for rows in blocks:
+            file.write((" ".join(["%.6f"] * rows.shape[1]) + "\n") * len(rows) % tuple(rows.ravel().tolist()))
 
 
 def _bare(chromosome: str) -> str:

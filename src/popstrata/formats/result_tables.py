@@ -46,6 +46,7 @@ TEXT_COLUMNS = frozenset(
         "credible_set",
         "lead",
         "covariate",
+        "location",
     ]
 )
 # A spreadsheet would run such text as a formula, so it is written after an apostrophe.
@@ -63,12 +64,12 @@ def _is_float(column: Array | Sequence[str]) -> bool:
     return isinstance(column, np.ndarray) and column.dtype.kind == "f"
 
 
-def _pieces(columns: list[Array | Sequence[str]], missing: str) -> Iterator[Iterable[str]]:
+def _pieces(columns: list[Array | Sequence[str]], missing: str, digits: int) -> Iterator[Iterable[str]]:
     """Each row's text in each column, or in each run of float columns, which are formatted in one call."""
     for floats, run in groupby(columns, _is_float):
         if floats:
             values = np.column_stack(list(run))
-            template = ("\t".join(["%.6g"] * values.shape[1]) + "\n") * len(values)
+            template = ("\t".join([f"%.{digits}g"] * values.shape[1]) + "\n") * len(values)
             yield (template % tuple(values.ravel().tolist())).replace("nan", missing).splitlines()
             continue
         for column in run:
@@ -81,7 +82,7 @@ def _pieces(columns: list[Array | Sequence[str]], missing: str) -> Iterator[Iter
                 yield cells
 
 
-def write_table(path: Path, blocks: Iterable[Columns], missing: str = "NA") -> None:
+def write_table(path: Path, blocks: Iterable[Columns], missing: str = "NA", digits: int = 6) -> None:
     """Write one or more blocks of rows, which all have the same columns."""
     with written_whole(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         for number, block in enumerate(blocks):
@@ -89,7 +90,7 @@ def write_table(path: Path, blocks: Iterable[Columns], missing: str = "NA") -> N
                 file.write("\t".join(map(_quoted, block)) + "\n")
             for start in range(0, max(map(len, block.values()), default=0), _ROWS_AT_ONCE):
                 pieces = _pieces(
-                    [column[start : start + _ROWS_AT_ONCE] for column in block.values()], missing
+                    [column[start : start + _ROWS_AT_ONCE] for column in block.values()], missing, digits
                 )
                 file.write("\n".join(map("\t".join, zip(*pieces, strict=True))) + "\n")
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 VERSION = 1
 _DIMENSIONS = ("chain", "draw", "population")
-_SAMPLE_STATS = ("moved", "mode")
+_SAMPLE_STATS = ("moved", "mode", "acceptance")
 
 
 def write_traces(path: Path, traces: dict[str, Array], sweeps: I64) -> None:

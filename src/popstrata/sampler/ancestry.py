@@ -48,8 +48,7 @@ class AncestryModel(Part):
     def _first_populations(self, count: int, rng: np.random.Generator) -> I16:
         settings, data = self._settings, self._data
         if settings.numbered_by_groups:
-            homes = self._known.homes(settings.K, only_reference=settings.use_populations == "known")
-            return start.known_start(count, settings.K, homes, rng)
+            return start.known_start(count, settings.K, self._known.homes(settings), rng)
         if settings.start == "pca" and settings.K > 1:
             return start.component_start(data, count, settings.K, rng)
         return start.random_start(count, settings.K, data.n_individuals, rng)

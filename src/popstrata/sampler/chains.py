@@ -27,7 +27,11 @@ from popstrata.sampler.schedule import Schedule
 from popstrata.sampler.sets import SetSpace
 from popstrata.settings import Settings
 from popstrata_kernels import membership
-from popstrata_kernels.arrays import I8, Array
+from popstrata_kernels.arrays import I8, U64, Array
+
+
+def chain_keys(settings: Settings) -> U64:
+    return np.random.SeedSequence(settings.seed).generate_state(settings.chains, np.uint64).astype(np.uint64)
 
 
 def _model_of(settings: Settings) -> type[AncestryModel]:
@@ -56,7 +60,7 @@ class Chains:
         n_chains, n_populations = settings.chains, settings.K
         shape = (n_chains, n_populations, data.n_individuals)
         self.ancestry = Ancestry(
-            keys=np.random.SeedSequence(settings.seed).generate_state(n_chains, np.uint64).astype(np.uint64),
+            keys=chain_keys(settings),
             populations=np.zeros((n_chains, data.n_individuals), np.int16),
             masks=to_mask(np.broadcast_to(np.arange(n_populations)[:, None] == 0, shape)),
             log_sizes=np.full(shape[:2], -math.log(n_populations), np.float32),

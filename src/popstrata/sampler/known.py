@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from popstrata.settings import Settings
 from popstrata_kernels.arrays import I16, I64, Bool
 
 
@@ -19,13 +20,18 @@ class Known:
         """Unless the reference is listed, it is everyone who has a group."""
         return cls(groups, np.array(reference if len(reference) else list(map(bool, groups)), bool), hidden)
 
-    def homes(self, n_populations: int, *, only_reference: bool = False) -> I64:
-        """Each individual's population, or -1. Groups named 1 to K keep their numbers."""
-        groups = [
-            name * (not only_reference or bool(own))
-            for name, own in zip(self.groups, self.reference, strict=True)
-        ]
-        names, numbers = list(dict.fromkeys(filter(None, groups))), [str(k + 1) for k in range(n_populations)]
+    def _homes(self, settings: Settings) -> list[str]:
+        everyone = settings.use_populations != "known"
+        return [name * bool(own or everyone) for name, own in zip(self.groups, self.reference, strict=True)]
+
+    def count(self, settings: Settings) -> int:
+        """How many groups stand for populations."""
+        return len(set(self._homes(settings)) - {""})
+
+    def homes(self, settings: Settings) -> I64:
+        """Each individual's population, or -1. Groups are numbered as they appear, unless named 1 to K."""
+        groups = self._homes(settings)
+        names, numbers = list(dict.fromkeys(filter(None, groups))), [str(k + 1) for k in range(settings.K)]
         number = {name: k for k, name in enumerate(numbers if set(names) <= set(numbers) else names)}
         return np.array([number.get(name, -1) for name in groups], np.int64)
 

@@ -7,12 +7,13 @@ modes, so the populations are still the ones that the run reports.
 import numpy as np
 
 from popstrata.matching import best_match
+from popstrata.sampler.admixed import AdmixedAncestry
 from popstrata.sampler.chains import Chains
-from popstrata.sampler.disease_prior import uncertainty
 from popstrata_kernels.arrays import F64, Array
 
 _SWEEPS = (60, 90)  # to forget, and to keep
 _SWEEPS_IF_CLEAR, _CLEAR = (4, 4), 0.002
+_SWEEPS_IF_ADMIXED = (20, 60)  # a label is then worth one allele copy, and is soon forgotten
 
 
 def _add_aligned(total: F64, more: Array) -> None:
@@ -21,15 +22,17 @@ def _add_aligned(total: F64, more: Array) -> None:
 
 def run_on(chains: Chains, without: list[int]) -> F64:
     """[chain, population, individual], ignoring the loci `without`. The chains are of no use afterwards."""
-    sums = np.zeros(chains.ancestry.weights.shape)
+    sums = np.zeros(chains.model.memberships.shape)
     if len(sums[0]) == 1:
         return sums + 1
     chains.drop_labels(without)
     chains.sweep_unrecorded()
-    forget, keep = _SWEEPS_IF_CLEAR if uncertainty(chains.ancestry.weights) < _CLEAR else _SWEEPS
+    forget, keep = _SWEEPS_IF_CLEAR if chains.model.uncertainty() < _CLEAR else _SWEEPS
+    if isinstance(chains.model, AdmixedAncestry):
+        forget, keep = _SWEEPS_IF_ADMIXED
     for sweep in range(forget + keep):
         chains.sweep_unrecorded()
-        for total, weights in zip(sums, chains.ancestry.weights if sweep >= forget else (), strict=False):
+        for total, weights in zip(sums, chains.model.memberships if sweep >= forget else (), strict=False):
             _add_aligned(total, weights)
     return sums / keep
 

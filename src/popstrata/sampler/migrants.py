@@ -25,7 +25,7 @@ class KnownPopulations(AdmixedAncestry):
         settings = self._settings
         n_populations, generations = settings.K, np.arange(settings.generations + 1)
         self._fixed = np.flatnonzero(self._alphas.group < 0)
-        homes = self._known.homes(n_populations, only_reference=True)
+        homes = self._known.homes(settings)
         self._homes, home = homes.clip(0), homes[self._fixed]
         at_home = np.arange(n_populations)[:, None, None] == home
         # There are twice as many ancestors in each generation back.
@@ -43,7 +43,7 @@ class KnownPopulations(AdmixedAncestry):
 
     def _make_alphas(self) -> Alphas:
         settings = self._settings
-        fixed = (self._known.homes(settings.K, only_reference=True) >= 0) | (settings.ancestry != "admixed")
+        fixed = (self._known.homes(settings) >= 0) | (settings.ancestry != "admixed")
         return Alphas(settings, self._ancestry.keys, -fixed.astype(np.int64))
 
     def weigh(self, sweep: int, keep: bool, disease: DiseaseModel) -> None:

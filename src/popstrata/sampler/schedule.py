@@ -22,7 +22,7 @@ _ADAPTING = frozenset([30, 60, *(125 << i for i in range(40))])
 class Schedule:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self.sweep = 0
+        self.thin, self.sweep = settings.thin, 0
         """How many sweeps are done."""
         self.burn_in = FIRST_BURN_IN * settings.thin if settings.burn_in is None else settings.burn_in
         self.stopped = False

@@ -53,3 +53,18 @@ def effective_size(draws: Array) -> float:
     pairs = correlation[: length // 2 * 2].reshape(-1, 2).sum(axis=1)
     time = 2 * np.minimum.accumulate(pairs).clip(0).sum() - 1
     return float(split.size / max(time, 1 / math.log10(split.size)))
+
+
+def joint_mixing(draws: Array) -> tuple[float, float]:
+    """Split R-hat and the effective size of many variables [draw, chain, variable], with their variances added.
+
+    The differences between half chains are then known well enough to give the effective size directly.
+    """
+    split = halves(draws)
+    within, between = split.var(axis=0, ddof=1).mean(), split.mean(axis=0).var(axis=0, ddof=1).mean()
+    count, pooled = len(split) * split.shape[1], within * (len(split) - 1) / len(split) + between
+    if not between:
+        return 1.0, float(count)
+    return math.sqrt(pooled / within) if within else math.inf, float(
+        min(split.shape[1] * pooled / between, count)
+    )

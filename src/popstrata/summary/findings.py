@@ -11,8 +11,10 @@ from popstrata.settings import Settings
 from popstrata.summary import diagnostics
 from popstrata.summary.modes import Alignment, Mode, align
 from popstrata.summary.signals import LEAST_PROBABILITY, Records, Signal, find_signals, records_of
+from popstrata_kernels.arrays import F64
 
 MOST_R_HAT, LEAST_EFFECTIVE_SIZE, MOST_PROBABILITY_ERROR = 1.05, 100, 0.05
+_INDIVIDUALS_WATCHED = 1000
 
 
 @dataclass(frozen=True)
@@ -55,8 +57,8 @@ class Findings:
         return split + self.modes[0].problems
 
 
-def summarise(data: Genotypes, draws: Draws, settings: Settings) -> Findings:
-    alignment = align(draws, settings)
+def summarise(data: Genotypes, draws: Draws, settings: Settings, numbered_as: F64 | None = None) -> Findings:
+    alignment = align(draws, settings, numbered_as)
     return Findings(
         alignment, [_summarise_mode(data, draws, settings, alignment, mode) for mode in alignment.modes]
     )
@@ -70,7 +72,7 @@ def _summarise_mode(
     traces = {"log_likelihood": draws.traces["log_likelihood"]}
     if records:
         traces["label_log_likelihood"] = draws.traces["label_log_likelihood"]
-    if settings.K > 1:
+    if settings.K > 1 and "proportions" not in draws.details:
         shares = alignment.renumber("share", draws.traces["share"])
         traces |= {f"share_pop{k + 1}": shares[..., k] for k in range(settings.K)}
     if len(traces["log_likelihood"]) < diagnostics.FEWEST_DRAWS:
@@ -81,6 +83,14 @@ def _summarise_mode(
         name: Mixing(diagnostics.r_hat(trace), diagnostics.effective_size(trace))
         for name, trace in rounded.items()
     }
+    if "proportions" in draws.details:
+        some = slice(None, None, -(-mode.membership.shape[1] // _INDIVIDUALS_WATCHED))
+        for k in range(settings.K):
+            own = [
+                draws.details["proportions"][chain, alignment.orders[chain, k], :, some]
+                for chain in mode.chains
+            ]
+            mixing[f"membership_pop{k + 1}"] = Mixing(*diagnostics.joint_mixing(np.stack(own, axis=1)))
     errors = [_probability_error(records, signal) for signal in signals if records]
     signals = [replace(signal, error=error) for signal, error in zip(signals, errors, strict=True)]
     return ModeFindings(

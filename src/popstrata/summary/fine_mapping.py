@@ -26,7 +26,7 @@ from popstrata_kernels.arrays import F64, I32, I64, Array
 from popstrata_kernels.signals import KINDS, MAX_CELLS, SignalPrior, log_prior
 
 COVERAGE = 0.95
-_BELIEVED, _SLACK = 0.5, 5.0
+BELIEVED, _SLACK = 0.5, 5.0
 _BASE_PAIRS, _LEAST_CORRELATION, _MOST_PROXIES = 1_000_000, 0.3, 1000
 _MOST_FORMS, _RAREST_FORM = 3, 0.05
 _HOPELESS_NATS, _HOPELESS_SHARE = 7.0, 0.25
@@ -96,7 +96,7 @@ class FineMapper:
     def refine(self, signals: list[Signal]) -> list[Signal]:
         """The same signals, by falling evidence. Some may now be too improbable to list."""
         terms, refined = [self._term(signal) for signal in signals], signals
-        believed, fitted = [signal.probability >= _BELIEVED for signal in signals], None
+        believed, fitted = [signal.probability >= BELIEVED for signal in signals], None
         # A signal that falls is no longer a condition for the others, so they are weighed once more.
         for _ in range(2 if signals else 0):
             given = [i for i, yes in enumerate(believed) if yes]
@@ -113,7 +113,7 @@ class FineMapper:
                 if i in given:
                     own = cohort.null(self._weights, others, own, sex=True, estimate=False, slack=_SLACK)
                 refined.append(self._weigh(signal, own.model, self._overstatement(own.model, terms[i])))
-            believed = [signal.probability >= _BELIEVED for signal in refined]
+            believed = [signal.probability >= BELIEVED for signal in refined]
             if all(believed[i] for i in given):
                 break
         return by_evidence(refined)

@@ -1,0 +1,114 @@
+"""Settles K and the model of ancestry before any sampling, and keeps the evidence in the manifest."""
+
+import logging
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from popstrata import choice
+from popstrata.candidates import AUTO
+from popstrata.chunks import Genotypes
+from popstrata.driver.manifest import Manifest
+from popstrata.driver.streams import Streams
+from popstrata.formats.result_tables import Columns
+from popstrata.sampler.known import Known
+from popstrata.survey import Survey
+from popstrata_kernels.arrays import I8, I64
+
+log = logging.getLogger("popstrata")
+
+_WORTH_NAMING = 0.05
+
+
+def _most(manifest: Manifest) -> int:
+    """The largest K to weigh, or 0 if K is settled."""
+    candidates, settings = manifest.candidates, manifest.settings
+    settled = "K" in manifest.choice or len(candidates.values) == 1 or len(settings.expected_set_size) > 1
+    if settled or (candidates.K == AUTO and settings.numbered_by_groups):
+        return 0
+    return min(max(candidates.values or [candidates.max_K]), len(manifest.labels))
+
+
+def is_open(manifest: Manifest) -> bool:
+    return bool(_most(manifest)) or manifest.settings.ancestry == AUTO
+
+
+def working_bytes(manifest: Manifest) -> int:
+    return choice.working_bytes(len(manifest.labels), max(_most(manifest), manifest.settings.K))
+
+
+def count_known_populations(manifest: Manifest) -> None:
+    """Under auto, known groups that stand for populations say how many there are."""
+    settings = manifest.settings
+    if manifest.candidates.K == AUTO and settings.numbered_by_groups and len(settings.expected_set_size) == 1:
+        known = Known.of(manifest.groups, manifest.reference)
+        manifest.settings = replace(settings, K=known.count(settings))
+
+
+def decide(streams: Streams, survey: Survey, manifest: Manifest) -> None:
+    labels, related = np.array(manifest.labels, np.int8), survey.pairs.astype(np.int64)
+    with streams.opened(survey.panel) as data:
+        if most := _most(manifest):
+            _decide_k(data, labels, related, most, manifest)
+        if manifest.settings.ancestry == AUTO:
+            found = choice.choose_ancestry(data, labels, related, manifest.settings.K)
+            manifest.choice["ancestry"] = {name: _plain(value) for name, value in vars(found).items()}
+            manifest.settings = replace(
+                manifest.settings, ancestry="admixed" if found.admixed else "discrete"
+            )
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no NaN, and more digits would only show the processor."""
+    if isinstance(value, np.ndarray):
+        return [_plain(item) for item in value.tolist()]
+    return (float(f"{value:.6g}") if math.isfinite(value) else None) if isinstance(value, float) else value
+
+
+def _decide_k(data: Genotypes, labels: I8, related: I64, most: int, manifest: Manifest) -> None:
+    found = choice.choose_k(data, labels, related, most)
+    columns = {"probability": found.probabilities, **found.evidence}
+    manifest.choice |= {
+        "K": {name: _plain(values) for name, values in columns.items()},
+        "more": found.wants_more,
+    }
+    K = min(
+        manifest.candidates.values or [found.K], key=lambda K: (abs(K - found.K), -found.probabilities[K - 1])
+    )
+    manifest.settings = replace(manifest.settings, K=K)
+
+
+def evidence_columns(evidence: dict[str, Any], values: list[int]) -> Columns:
+    """For these values of K."""
+    return {
+        name: np.array(column, float)[np.array(values) - 1] for name, column in evidence.get("K", {}).items()
+    }
+
+
+def describe(manifest: Manifest) -> None:
+    evidence, settings = manifest.choice, manifest.settings
+    if "K" in evidence:
+        chances = dict(enumerate(evidence["K"]["probability"], start=1))
+        others = [
+            f"{K} has {chance:.2f}"
+            for K, chance in chances.items()
+            if K != settings.K and chance >= _WORTH_NAMING
+        ]
+        log.info(
+            f"Chose K = {settings.K}, with probability {chances[settings.K]:.2f}"
+            + "".join(f"; {text}" for text in others)
+        )
+        if evidence["more"]:
+            remedy = "a wider -K" if manifest.candidates.is_grid else "a larger --max-K"
+            log.warning(
+                f"The genotypes show more structure than {len(chances)} populations hold. Try {remedy}."
+            )
+    if "ancestry" in evidence and settings.K > 1:
+        why = (
+            "individuals lie between the populations"
+            if settings.ancestry == "admixed"
+            else "no admixture shows"
+        )
+        log.info(f"Chose {settings.ancestry} ancestry: {why}")

@@ -1,0 +1,167 @@
+"""A run at one K, from its surveyed genotypes to its results."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from popstrata.driver import checkpoint
+from popstrata.driver.analysis import analyse
+from popstrata.driver.estimation import Estimates, estimate
+from popstrata.driver.folder import remove_other_modes, remove_stale_pairs
+from popstrata.driver.held_out import held_out_fit
+from popstrata.driver.interrupts import Interrupts
+from popstrata.driver.manifest import Manifest
+from popstrata.driver.outcome import Outcome
+from popstrata.driver.output import write_results
+from popstrata.driver.pacing import Pacer
+from popstrata.driver.sampling import sample
+from popstrata.driver.study import Study, open_study
+from popstrata.driver.tables import TableBuilder
+from popstrata.errors import InputError
+from popstrata.formats.result_tables import parse_table
+from popstrata.sampler.chains import Chains
+from popstrata.sampler.schedule import Schedule
+from popstrata.settings import Resources
+from popstrata.store import Store
+from popstrata.summary.divergence import fst
+from popstrata.summary.findings import summarise
+from popstrata.survey import Survey
+from popstrata_kernels.arrays import F64, Array
+
+log = logging.getLogger("popstrata")
+
+
+@dataclass(frozen=True)
+class Work:
+    """What all the fits of a run share. One that is not `durable` saves no checkpoints."""
+
+    store: Store
+    survey: Survey
+    covariates: F64
+    resources: Resources
+    interrupts: Interrupts
+    durable: bool
+
+
+class Single:
+    def __init__(self, work: Work, manifest: Manifest, folder: Path) -> None:
+        self._work, self._manifest, self._settings, self._folder = work, manifest, manifest.settings, folder
+
+    def finish(self, resuming: bool) -> None:
+        work, manifest, folder, settings = self._work, self._manifest, self._folder, self._settings
+        with open_study(
+            work.store, work.survey, work.covariates, manifest, work.resources, work.interrupts
+        ) as study:
+            chains = None
+            if settings.method == "point":
+                outcome = self._estimate(study, resuming)
+            else:
+                given = (study.data, study.samples.labels, settings, study.space, study.panel)
+                chains = Chains(*given, study.adviser, study.known)
+                outcome = self._sample(study, chains, resuming)
+            with work.interrupts.at_once("after the last sweep"):
+                modes = [found.mode for found in outcome.findings.modes]
+                divergences = [
+                    fst(study.panel.data, mode.membership, settings.ancestry == "admixed") for mode in modes
+                ]
+                findings, analysis = analyse(study, chains, outcome.findings)
+                held_out = None
+                if manifest.in_grid:
+                    with study.masked() as (shown, hidden):
+                        held_out = held_out_fit(shown, hidden, settings, study.known)
+            remove_stale_pairs(folder, outcome.sweeps)
+            remove_other_modes(folder)
+            builder = TableBuilder(
+                study, settings, replace(outcome, findings=findings), analysis, divergences
+            )
+            write_results(builder, manifest, held_out, folder, work.durable)
+        self._warn(outcome)
+
+    def _sample(self, study: Study, chains: Chains, resuming: bool) -> Outcome:
+        if saved := checkpoint.find(self._folder, self._manifest.run_id):
+            chains.restored(checkpoint.read_into(saved, chains.live_arrays()))
+        else:
+            with self._work.interrupts.at_once("before sampling"):
+                chains.start()
+        self._announce(
+            "Sampling from sweep", chains.schedule.sweep, resuming and not chains.schedule.finished, study
+        )
+        findings = partial(summarise, study.data, settings=self._settings, numbered_as=self._numbering())
+        return sample(chains, findings, self._pacer("sweep", chains.snapshot))
+
+    def _estimate(self, study: Study, resuming: bool) -> Outcome:
+        estimates = Estimates(study.panel.data, self._settings)
+        if saved := checkpoint.find(self._folder, self._manifest.run_id):
+            checkpoint.read_into(saved, estimates.live_arrays())
+        else:
+            with self._work.interrupts.at_once("before fitting"):
+                estimates.start()
+        self._announce("Fitting from step", estimates.steps, resuming and not estimates.finished, study)
+        return estimate(
+            estimates, self._settings, self._numbering(), self._pacer("step", estimates.live_arrays)
+        )
+
+    def _announce(self, doing: str, done: int, resumed: bool, study: Study) -> None:
+        settings = self._settings
+        if resumed:
+            self._manifest.resumed_at.append(done)
+            self._manifest.save(self._folder)
+        log.info(
+            f"{doing} {done}: method {settings.method}, K = {settings.K}, {settings.ancestry} ancestry, "
+            f"chains {settings.chains}, seed {settings.seed}, {study.resources}"
+        )
+
+    def _pacer(self, step: str, snapshot: Callable[[], dict[str, Array]]) -> Pacer:
+        work = self._work
+
+        def save() -> None:
+            if work.durable:
+                checkpoint.save(self._folder, self._manifest.run_id, snapshot())
+
+        return Pacer(
+            step, self._settings.sweeps is None, save, work.resources.checkpoint_every, work.interrupts
+        )
+
+    def _numbering(self) -> F64 | None:
+        """The memberships at the grid's K before this one."""
+        path = self._folder.resolve().parent / self._manifest.follows / "membership.tsv"
+        if not self._manifest.follows or not path.exists():
+            return None
+        memberships: F64 = parse_table(path.read_bytes()).filter(regex=r"^pop\d+$").to_numpy(float).T
+        return memberships
+
+    def _warn(self, outcome: Outcome) -> None:
+        findings, sweeps = outcome.findings, outcome.sweeps
+        if not findings.problems:
+            return
+        advice = " The main tables are of the best mode. Compare the others, and try another -K."
+        if findings.modes[0].problems:
+            advice = f" `popstrata resume {self._folder} --sweeps {2 * sweeps}` runs on." * self._work.durable
+        # A grid is meant to hold values of K that do not fit, and its table says which.
+        say = log.info if self._manifest.in_grid else log.warning
+        say(f"Not converged after {sweeps:,} sweeps: {'; '.join(findings.problems)}.{advice}")
+
+
+def progress_of(manifest: Manifest, folder: Path) -> Schedule:
+    schedule = Schedule(manifest.settings)
+    if saved := checkpoint.find(folder, manifest.run_id):
+        schedule.restore(checkpoint.read(saved, "schedule"))
+    return schedule
+
+
+def extended(manifest: Manifest, folder: Path, sweeps: int) -> Manifest:
+    """With a new length, and the burn-in that the chains have had."""
+    if manifest.settings.method == "point":
+        raise InputError(
+            f"The run in {folder} is of --method point, which has no sweeps. Leave out --sweeps."
+        )
+    schedule = progress_of(manifest, folder)
+    settings = replace(manifest.settings, sweeps=sweeps, burn_in=schedule.burn_in)
+    if sweeps < schedule.sweep:
+        raise InputError(
+            f"--sweeps is {sweeps}, but {schedule.sweep} are already done{f' in {folder}' * manifest.in_grid}. "
+            f"Give the total wanted, {schedule.sweep} or more."
+        )
+    return replace(manifest, settings=settings)
