@@ -8,7 +8,7 @@ from popstrata_kernels import maths
 from popstrata_kernels.arrays import F32, F64, I32, U64
 from popstrata_kernels.bits import index
 from popstrata_kernels.counts import Chunk
-from popstrata_kernels.jit import kernel, subroutine
+from popstrata_kernels.jit import allocating, kernel, subroutine
 from popstrata_kernels.random import log_dirichlets, open_stream
 from popstrata_kernels.segments import own_total
 
@@ -51,6 +51,24 @@ def genotype_log_likelihood(log_frequencies: F32, counts: I32) -> float:
     return result
 
 
+@allocating
+def draw_posterior(
+    stream: U64, chunk: Chunk, counts: I32, visit: Visit, shapes: F32, frequency_sums: F64, result: F32
+) -> float:
+    """Draw one chain's log frequencies, and return ln L. The counts are added to the prior's shapes."""
+    n_populations, n_alleles = shapes.shape
+    for k in range(n_populations):
+        for allele in range(n_alleles):
+            shapes[k, allele] += np.float32(counts[k, allele])
+    drawn = log_dirichlets(stream, shapes, chunk.locus)
+    for k in range(n_populations):
+        for allele in range(n_alleles):
+            result[k, allele] = drawn[k, allele]
+    if visit.keep:
+        add_to_sums(posterior_means(shapes, chunk.locus), frequency_sums, visit.first_allele)
+    return genotype_log_likelihood(drawn, counts)
+
+
 @kernel
 def draw_independent(
     chunk: Chunk, counts: I32, visit: Visit, pseudocount: float, frequency_sums: F64, log_likelihood: F64
@@ -64,15 +82,9 @@ def draw_independent(
     result = np.empty((n_chains, n_populations, n_alleles), np.float32)
     shapes = np.empty((n_populations, n_alleles), np.float32)
     for chain in range(n_chains):
-        for k in range(n_populations):
-            for allele in range(n_alleles):
-                shapes[k, allele] = np.float32(counts[chain, k, allele]) + np.float32(pseudocount)
+        shapes.fill(pseudocount)
         stream = open_stream(visit.keys[chain], visit.sweep, visit.chunk)
-        drawn = log_dirichlets(stream, shapes, chunk.locus)
-        for k in range(n_populations):
-            for allele in range(n_alleles):
-                result[chain, k, allele] = drawn[k, allele]
-        log_likelihood[chain] = genotype_log_likelihood(drawn, counts[chain])
-        if visit.keep:
-            add_to_sums(posterior_means(shapes, chunk.locus), frequency_sums[chain], visit.first_allele)
+        log_likelihood[chain] = draw_posterior(
+            stream, chunk, counts[chain], visit, shapes, frequency_sums[chain], result[chain]
+        )
     return result

@@ -12,14 +12,9 @@ from popstrata.sampler import start
 from popstrata.sampler.advice import Adviser
 from popstrata.sampler.bayes_disease import BayesDisease
 from popstrata.sampler.draws import Draws, Traces
-from popstrata.sampler.frequencies import (
-    DriftedFrequencies,
-    IndependentFrequencies,
-    OnePopulation,
-    spectrum_pseudocounts,
-)
+from popstrata.sampler.frequency_choice import frequency_prior
 from popstrata.sampler.paper_disease import PaperDisease
-from popstrata.sampler.parts import Ancestry, DiseaseModel, FrequencyPrior
+from popstrata.sampler.parts import Ancestry, DiseaseModel
 from popstrata.sampler.schedule import Schedule
 from popstrata.sampler.sets import SetSpace
 from popstrata.settings import Settings
@@ -59,7 +54,7 @@ class Chains:
             log_sizes=np.full(shape[:2], -math.log(n_populations), np.float32),
             weights=np.zeros(shape, np.float32),
         )
-        self.frequencies = self._frequency_prior(data, panel)
+        self.frequencies = frequency_prior(settings, data, panel, self.ancestry)
         self.disease = self._disease_model(data, labels, space, adviser)
         self._unrecorded = 0
         self.traces = Traces()
@@ -69,16 +64,6 @@ class Chains:
         self._common = np.zeros((data.n_threads, n_vectors * width))
         self._statistics = np.zeros((n_chains, 2 + n_populations))
         self._overlap = np.zeros((n_chains, n_populations, n_populations))
-
-    def _frequency_prior(self, everything: Genotypes, panel: Panel) -> FrequencyPrior:
-        data, given = self._data, self._settings.lambda_
-        arguments = (data, self.ancestry, given or 1.0)
-        if self._settings.K == 1:
-            return OnePopulation(*arguments)
-        if self._settings.method == "paper":
-            return IndependentFrequencies(*arguments)
-        pseudocounts = np.full(data.n_alleles, given, np.float32) if given else spectrum_pseudocounts(data)
-        return DriftedFrequencies(everything, panel, self.ancestry, pseudocounts)
 
     def _disease_model(
         self, data: Genotypes, labels: I8, space: SetSpace, adviser: Adviser | None
@@ -219,6 +204,7 @@ class Chains:
         own.populations[chain] = np.argsort(order)[own.populations[chain]]
         for array in (own.masks, own.log_sizes, own.weights, self._statistics[:, 2:]):
             array[chain] = array[chain, order]
+        self.frequencies.relabel(chain, order)
         self.disease.relabel(chain, order)
 
     def draws(self) -> Draws:
