@@ -13,16 +13,11 @@ from popstrata.sampler.ancestry import AncestryModel
 from popstrata.sampler.bayes_disease import BayesDisease
 from popstrata.sampler.discrete import DiscreteAncestry
 from popstrata.sampler.draws import Draws, Traces
-from popstrata.sampler.frequencies import (
-    DriftedFrequencies,
-    IndependentFrequencies,
-    OnePopulation,
-    spectrum_pseudocounts,
-)
+from popstrata.sampler.frequency_choice import frequency_prior
 from popstrata.sampler.known import Known
 from popstrata.sampler.migrants import KnownPopulations
 from popstrata.sampler.paper_disease import PaperDisease
-from popstrata.sampler.parts import Ancestry, DiseaseModel, FrequencyPrior
+from popstrata.sampler.parts import Ancestry, DiseaseModel
 from popstrata.sampler.schedule import Schedule
 from popstrata.sampler.sets import SetSpace
 from popstrata.settings import Settings
@@ -67,7 +62,7 @@ class Chains:
             weights=np.zeros(shape, np.float32),
             uncertainty=np.ones(1),
         )
-        self.frequencies = self._frequency_prior(data, panel)
+        self.frequencies = frequency_prior(settings, data, panel, self.ancestry)
         known = known or Known.of([""] * data.n_individuals)
         self.model = _model_of(settings)(
             self._data, self.ancestry, self.frequencies, settings, self.schedule, known
@@ -77,16 +72,6 @@ class Chains:
         self.traces = Traces()
         self._membership_sums = np.zeros(shape)
         self._overlap = np.zeros((n_chains, n_populations, n_populations))
-
-    def _frequency_prior(self, everything: Genotypes, panel: Panel) -> FrequencyPrior:
-        data, given = self._data, self._settings.lambda_
-        arguments = (data, self.ancestry, given or 1.0)
-        if self._settings.K == 1:
-            return OnePopulation(*arguments)
-        if self._settings.method == "paper":
-            return IndependentFrequencies(*arguments)
-        pseudocounts = np.full(data.n_alleles, given, np.float32) if given else spectrum_pseudocounts(data)
-        return DriftedFrequencies(everything, panel, self.ancestry, pseudocounts)
 
     def _disease_model(
         self, data: Genotypes, labels: I8, space: SetSpace, adviser: Adviser | None
