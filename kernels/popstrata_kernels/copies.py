@@ -11,7 +11,7 @@ import numpy as np
 
 from popstrata_kernels import simd
 from popstrata_kernels.arrays import F32, I32, U32, U64
-from popstrata_kernels.bits import index
+from popstrata_kernels.bits import index, opaque
 from popstrata_kernels.counts import Chunk
 from popstrata_kernels.jit import allocating, inlined, kernel, subroutine
 
@@ -19,6 +19,8 @@ TILE = 32
 """Individuals who are taken together, one in each vector lane."""
 FIRST, SECOND, FIRST_OTHER, SECOND_OTHER = 0, 1, 2, 3
 """Whether each of the two copies is of the allele, and whether it is of the complement."""
+
+_ROWS_IN_CACHE = 16
 
 RAREST = np.float32(1e-8)
 """No copy is taken to be less likely. Four such chances can be multiplied in float32."""
@@ -41,15 +43,28 @@ def _add_plane(at_least: U64, plane: U64, copies: int) -> None:
 
 @subroutine
 def _start_tally(at_least: U64, individuals: U64) -> None:
-    for word in range(individuals.size):
-        at_least[0, word] = individuals[word]
-    at_least[1:] = 0
+    for count in range(at_least.shape[0]):
+        for word in range(individuals.size):
+            at_least[count, word] = individuals[word] if count == 0 else np.uint64(0)
 
 
 @subroutine
-def _put(halves: U32, row: int, place: int, bits: U32) -> None:
-    for tile in range(bits.shape[0]):
-        bits[tile, index(row), index(place)] = halves[tile]
+def _put(source: U64, target: U64) -> None:
+    for word in range(source.size):
+        target[word] = source[word]
+
+
+@allocating
+def _by_tiles(by_rows: U64) -> U32:
+    halves = by_rows.view(np.uint32)
+    n_rows, _, n_tiles = halves.shape
+    result = np.empty((n_tiles, n_rows, 4), np.uint32)
+    for start in range(0, n_rows, _ROWS_IN_CACHE):
+        for tile in range(n_tiles):
+            for row in range(start, min(start + _ROWS_IN_CACHE, n_rows)):
+                for place in range(4):
+                    result[tile, index(row), place] = halves[index(row), place, tile]
+    return result
 
 
 @kernel
@@ -61,10 +76,10 @@ def list_copies(chunk: Chunk, individuals: U64) -> Copies:
         if n_alleles > 1:
             ploidy = chunk.implied[starts[locus]]
             n_rows, most = n_rows + (ploidy + 1) // 2 * (n_alleles if n_alleles > 2 else 1), max(most, ploidy)
-    bits = np.zeros((2 * individuals.size, n_rows, 4), np.uint32)
+    by_rows = np.zeros((n_rows, 4, individuals.size), np.uint64)
     slot, other = np.empty(n_rows, np.int32), np.empty(n_rows, np.int32)
     tallies = np.empty((2, most + 1, individuals.size), np.uint64)
-    halves, row, end = tallies.view(np.uint32), 0, 0
+    row, end = 0, 0
     for locus in range(starts.size - 1):
         first, n_alleles = starts[locus], starts[locus + 1] - starts[locus]
         if n_alleles < 2:
@@ -92,11 +107,11 @@ def list_copies(chunk: Chunk, individuals: U64) -> Copies:
             for copy in range(ploidy):
                 place = row + copy // 2
                 slot[place], other[place] = allele, first if n_alleles == 2 else chunk.locus.size
-                _put(halves[np.int64(allele == first), copy + 1], place, FIRST + copy % 2, bits)
+                _put(tallies[np.int64(allele == first), copy + 1], by_rows[place, FIRST + copy % 2])
                 if n_alleles == 2:
-                    _put(halves[1, copy + 1], place, FIRST_OTHER + copy % 2, bits)
+                    _put(major[copy + 1], by_rows[place, FIRST_OTHER + copy % 2])
             row += (ploidy + 1) // 2
-    return Copies(bits, slot, other)
+    return Copies(_by_tiles(by_rows), slot, other)
 
 
 @kernel
@@ -127,7 +142,8 @@ def by_row(copies: Copies, frequencies: F32) -> F32:
 def own_frequency(zero: Any, proportions: F32, lane: int, frequencies: F32, row: int) -> Any:
     """The chance that a copy is of the row's allele, from a tile's proportions[population, lane]."""
     total = simd.load(zero, proportions, lane) * frequencies[index(row), 0]
-    for k in range(1, frequencies.shape[1]):
+    for step in range(1, frequencies.shape[1]):
+        k = opaque(step)
         total = total + simd.load(zero, proportions, k * TILE + lane) * frequencies[index(row), index(k)]
     return total
 

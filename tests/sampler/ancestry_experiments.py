@@ -139,6 +139,9 @@ class RedrawnGenotypes(_Drift):
         state = {name: array[0] for name, array in self.observe(chains).items()}
         calls = ancestry.draw_calls(rng, state, self._POPULATIONS, self._ALLELES, self._PSEUDOCOUNT, ploidy=2)
         calls[0, :, 1] = calls[1, 0, 2] = MISSING
+        self.write(calls)
+
+    def write(self, calls):
         copies = (calls[self._locus] == self._planes.allele[:, None, None]).sum(axis=1)
         self._planes.bits[:] = to_mask(copies == self._planes.copies[:, None])
 

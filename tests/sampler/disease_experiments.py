@@ -1,6 +1,7 @@
 """Exactness of the default method with labels."""
 
 from functools import cached_property
+from types import MappingProxyType
 
 import numpy as np
 
@@ -27,7 +28,7 @@ def _own_risks(states):
 class DiseasePosterior(Experiment):
     """The reference draws memberships given the genotypes, the rest from the prior, and weighs by labels."""
 
-    schedule = SIDE_BY_SIDE
+    schedule, options = SIDE_BY_SIDE, MappingProxyType({})
 
     def __init__(self, calls, chromosome_start, labels, n_populations):
         self.calls, self.chromosome_start, self.n_populations = calls, chromosome_start, n_populations
@@ -54,7 +55,7 @@ class DiseasePosterior(Experiment):
         return states["populations"][:: len(weights) // count], weights.reshape(count, -1).sum(axis=1)
 
     def start(self, seed):
-        options = {"K": self.n_populations, "seed": seed, **_MODEL, **self.schedule}
+        options = {"K": self.n_populations, "seed": seed, **_MODEL, **self.schedule, **self.options}
         chains = started_chains(source_of(self.calls, self.chromosome_start), self.labels, **options)
         chains.disease.labels.offset[:] = self.offset
         favoured = np.array([[2, 0, PENETRANT, *_FAVOURED, -1]], np.int32)

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
-from popstrata.sampler import bayes_disease, frequencies
-from popstrata_kernels import drift, membership
+from popstrata.sampler import alphas, bayes_disease, frequencies
+from popstrata_kernels import drift, exchange, membership
 from popstrata_kernels.planes import ABSENT, MISSING
 from popstrata_kernels.signals import SCOPE, SIZE
+from tests.sampler import admixture_experiments as admixed
 from tests.sampler.ancestry_experiments import DriftPosterior, PaperClusters, RedrawnGenotypes
 from tests.sampler.disease_experiments import DiseasePosterior, RedrawnLabels
 from tests.sampler.harness import LARGEST_Z
@@ -30,6 +31,11 @@ MIXED = written(
     "00     00     00     00     00    ",
     "0      00     1      11     ..    ",
     "111    011    000    001    ...   ",
+)
+FEW = written(
+    "0000 0001 1111 011",
+    "00   01   12   2. ",
+    "0    0    11   .. ",
 )
 RNG = np.random.default_rng(1)
 RARE_SNPS = made_rarer(RNG, random_calls(RNG, 6, [2] * 32, ploidy=4, missing=0.1), 0.5)
@@ -60,6 +66,15 @@ EXPERIMENTS = {
     "labels in two populations": DiseasePosterior(SNPS, [0, 4], LABELS, 2),
     "redrawn genotypes": RedrawnGenotypes(),
     "redrawn labels": RedrawnLabels(SNPS, [0, 4], LABELS, 2),
+    "admixture": admixed.AdmixturePosterior(FEW, 3),
+    "admixture with one alpha": admixed.AdmixturePosterior(FEW, 2, infer_alpha="one"),
+    "admixture with drift": admixed.DriftedAdmixturePosterior(FEW, 2, frequencies="drifted"),
+    "admixture with locations": admixed.AdmixedLocations(FEW, 2, "aabb"),
+    "locations alone": admixed.DiscreteLocations(FEW, 3, "aaab", ancestry="discrete"),
+    "migrants": admixed.FirstGenerationMigrants(FEW[1:]),
+    "admixture with labels": admixed.AdmixedDiseasePosterior(SNPS, [0, 4], LABELS, 2),
+    "admixture with redrawn genotypes": admixed.RedrawnAdmixedGenotypes(),
+    "admixture with redrawn labels": admixed.RedrawnAdmixedLabels(SNPS, [0, 4], LABELS, 2),
 }
 
 
@@ -92,6 +107,18 @@ def memberships_with_the_other_risks(right, first, last, keys, sweep, weights, l
     right(first, last, keys, sweep, weights, label_chances[:, ::-1].copy(), *rest)
 
 
+def proposals_taken_on_trust(right, keys, sweep, group, label_chances, gains, *rest):
+    return right(keys, sweep, group, label_chances, gains - 100, *rest)
+
+
+def proportions_with_the_other_risks(right, keys, sweep, group, label_chances, *rest):
+    return right(keys, sweep, group, label_chances[:, ::-1].copy(), *rest)
+
+
+def alphas_without_the_jacobian(right, first, last, keys, sweep, prior, *rest):
+    right(first, last, keys, sweep, prior._replace(shapes=prior.shapes - 1), *rest)
+
+
 @pytest.mark.parametrize(
     ("experiment", "module", "name", "wrong"),
     [
@@ -101,6 +128,9 @@ def memberships_with_the_other_risks(right, first, last, keys, sweep, weights, l
         ("labels in one population", bayes_disease, "update_disease", risks_without_the_offset),
         ("labels in two populations", bayes_disease, "propose_signals", births_without_the_proposal_density),
         ("labels in two populations", membership, "draw_populations", memberships_with_the_other_risks),
+        ("admixture", exchange, "decide_proportions", proposals_taken_on_trust),
+        ("admixture", alphas, "update_alphas", alphas_without_the_jacobian),
+        ("admixture with labels", exchange, "decide_proportions", proportions_with_the_other_risks),
         ("redrawn genotypes", drift, "update_drift", concentration_with_a_spare_jacobian),
         ("redrawn labels", bayes_disease, "propose_signals", births_without_the_proposal_density),
     ],

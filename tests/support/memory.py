@@ -60,12 +60,12 @@ def stream_of(source, loci_a_chunk=None, horizon=lambda stop: stop, resident=Tru
     return ChunkStream(source, layout, 1, len(layout.spans) * resident)
 
 
-def started_chains(source, labels=None, loci_a_chunk=None, resident=True, **options):
+def started_chains(source, labels=None, loci_a_chunk=None, resident=True, known=None, **options):
     settings = Settings(**{"seed": 1, "start": "random", **options})
     space = SetSpace(source.chromosome_start, settings.window, settings.max_set_size)
     data = stream_of(source, loci_a_chunk, lambda stop: space.horizon(stop, space.max_size), resident)
     if labels is None:
         labels = np.full(source.n_individuals, UNLABELLED, np.int8)
-    chains = Chains(data, labels, settings, space)
+    chains = Chains(data, labels, settings, space, known=known)
     chains.start()
     return chains
