@@ -1,5 +1,8 @@
 """Products with the genomic relationship matrix, and its leading eigenvectors."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from popstrata.chunks import Block, Genotypes, to_mask
@@ -42,17 +45,22 @@ def relationship_product(data: Genotypes, vectors: F64) -> F64:
     return product[:, :n_columns]
 
 
-def principal_components(data: Genotypes, count: int, rng: np.random.Generator) -> tuple[F64, F64]:
-    """Eigenvalues, falling, and eigenvectors [individual, component], by block Krylov iteration."""
-    count = min(count, data.n_individuals)
-    basis = products = np.empty((data.n_individuals, 0))
-    block = rng.standard_normal((data.n_individuals, count))
-    for _ in range(_KRYLOV_STEPS):
+def leading_eigenvectors(product: Callable[[F64], F64], block: F64, steps: int) -> tuple[F64, F64]:
+    """Eigenvalues, falling, and as many eigenvectors as `block` has columns, by block Krylov iteration."""
+    size, count = block.shape
+    basis = products = np.empty((size, 0))
+    for _ in range(steps):
         block = np.linalg.qr(np.hstack([basis, block]))[0][:, basis.shape[1] :]
         if not block.size:
             break
         basis = np.hstack([basis, block])
-        block = relationship_product(data, block)
+        block = product(block)
         products = np.hstack([products, block])
     values, rotation = np.linalg.eigh(basis.T @ products)
     return values[::-1][:count], basis @ rotation[:, ::-1][:, :count]
+
+
+def principal_components(data: Genotypes, count: int, rng: np.random.Generator) -> tuple[F64, F64]:
+    """Eigenvalues, falling, and eigenvectors [individual, component]."""
+    block = rng.standard_normal((data.n_individuals, min(count, data.n_individuals)))
+    return leading_eigenvectors(partial(relationship_product, data), block, _KRYLOV_STEPS)

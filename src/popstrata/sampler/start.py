@@ -35,10 +35,10 @@ def component_start(data: Genotypes, n_chains: int, n_populations: int, rng: np.
     if len(np.unique(points, axis=0)) < n_populations:
         return random_start(n_chains, n_populations, data.n_individuals, rng)
     tries = max(_TRIES_IN_ALL // n_chains, _FEWEST_TRIES)
-    return np.array([_best_k_means(points, n_populations, tries, rng) for _ in range(n_chains)], np.int16)
+    return np.array([best_k_means(points, n_populations, tries, rng) for _ in range(n_chains)], np.int16)
 
 
-def _best_k_means(points: F64, n_clusters: int, tries: int, rng: np.random.Generator) -> Array:
+def best_k_means(points: F64, n_clusters: int, tries: int, rng: np.random.Generator) -> Array:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # an empty cluster is only a poor try
         fits = [kmeans2(points, n_clusters, iter=15, minit="++", seed=rng) for _ in range(tries)]

@@ -1,0 +1,141 @@
+"""Whether individuals sit at the corners of the structure, or also between them."""
+
+import itertools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from popstrata.choice.axes import Axes
+from popstrata.sampler.start import best_k_means
+from popstrata.survey.reading import evenly
+from popstrata_kernels.arrays import F64
+
+_MOST_INDIVIDUALS, _MOST_AXES = 4000, 11
+_REGIONS, _SPLITS = 64, 8
+_FREEDOM, _NOISE_MARGIN, _BORROWED = 30.0, 1.1, 40.0
+_TRIES, _ROUNDS, _DRAWS = 6, 25, 96
+_LEAST_GAIN = 10.0
+
+
+class AncestryChoice(NamedTuple):
+    admixed: bool
+    log_likelihood_ratio: float  # of mixtures against pure individuals alone
+    mixed_share: float  # of individuals who are clearly between populations
+
+
+class _Positions(NamedTuple):
+    places: F64  # [individual, axis]
+    spreads: F64  # [individual] the relative size of its error
+    errors: F64  # [individual, axis, axis] an estimate of the error's covariance, over its spread squared
+
+
+class _Fit(NamedTuple):
+    log_likelihood: float
+    corners: F64  # [population, axis]
+    chances: F64  # [individual, mixture]
+
+
+def _positions(axes: Axes, count: int) -> _Positions:
+    """Errors are measured by adding up regions of the genome with random signs, which keeps their linkage."""
+    matrix, found, rng = axes.matrix, axes.spectrum, np.random.default_rng(3)
+    vectors = found.vectors[:, :count]
+    loadings = matrix.loadings(vectors)
+    called = matrix.called(loadings**2)
+    reach = matrix.scales[:, None] * (called / called.mean(axis=0)).clip(0.01)
+    spreads = 1 / reach.mean(axis=1)
+
+    order = np.unique(matrix.loci, return_inverse=True)[1]
+    regions = order * _REGIONS // (order[-1] + 1)
+    shares = np.array([np.bincount(regions, own) / own.sum() for own in loadings.T**2])
+    # An individual's own genotypes are in the loadings. Without them its score would be smaller by this factor.
+    factors = ((found.spikes + found.aspect) * found.noise)[:count]
+    factors *= np.sqrt(1 - np.sum(shares**2, axis=1)).clip(0.3)
+    chosen = evenly(len(vectors), _MOST_INDIVIDUALS)
+    errors = np.zeros((len(chosen), count, count))
+    for signs in rng.choice([-1.0, 1.0], (_SPLITS, _REGIONS)):
+        own = matrix.scores(loadings * signs[regions, None])
+        own = ((own - vectors @ (vectors.T @ own)) / factors / reach / spreads[:, None])[chosen]
+        errors += own[:, :, None] * own[:, None] / _SPLITS
+    whitening = np.linalg.inv(np.linalg.cholesky(errors.mean(axis=0) + 1e-9 / len(vectors) * np.eye(count)))
+    return _Positions(
+        (vectors / reach)[chosen] @ whitening.T, spreads[chosen], whitening @ errors @ whitening.T
+    )
+
+
+def _log_densities(positions: _Positions, centres: F64, covariances: F64) -> F64:
+    """[individual, mixture], up to a constant. Rare alleles give errors long tails, so they are Student's."""
+    places, count = positions.places, positions.places.shape[1]
+    precisions = np.linalg.inv(covariances)
+    pulled = np.einsum("mab,mb->ma", precisions, centres)
+    products = (places[:, :, None] * places[:, None]).reshape(len(places), -1)
+    distances = products @ precisions.reshape(len(centres), -1).T - 2 * places @ pulled.T
+    distances = (distances + np.sum(pulled * centres, axis=1)).clip(0) / positions.spreads[:, None] ** 2
+    result: F64 = (
+        -(_FREEDOM + count) / 2 * np.log1p(distances / _FREEDOM) - np.linalg.slogdet(covariances)[1] / 2
+    )
+    return result
+
+
+def _fit(positions: _Positions, corners: F64, mixtures: F64, kinds: F64, rounds: int) -> _Fit:
+    """EM for individuals who each have one of mixtures[mixture, population]. Mixtures of a kind are equally likely."""
+    places, spreads, errors = positions
+    count, sizes = places.shape[1], kinds.sum(axis=0)
+    weights, covariances = np.full(len(sizes), 1 / len(sizes)), np.tile(np.eye(count), (len(corners), 1, 1))
+    for _ in range(rounds):
+        log_joint = _log_densities(positions, mixtures @ corners, np.tensordot(mixtures, covariances, 1))
+        peaks = log_joint.max(axis=1, keepdims=True)
+        chances = np.exp(log_joint - peaks) * (kinds @ (weights / sizes))
+        totals = chances.sum(axis=1, keepdims=True)
+        chances /= totals
+        weights = (chances.sum(axis=0) @ kinds + 1e-3) / (len(places) + 1e-3 * len(sizes))
+        own, precise = chances @ mixtures, spreads**-2
+        pooled = np.tensordot(own.T, errors, 1) + _BORROWED / _SPLITS * np.eye(count)
+        covariances = _NOISE_MARGIN * pooled / (own.sum(axis=0) + _BORROWED / _SPLITS)[:, None, None]
+        normal = (mixtures.T * (precise @ chances)) @ mixtures + 1e-6 * np.eye(len(corners))
+        corners = np.linalg.solve(normal, (own.T * precise) @ places)
+    return _Fit(float(np.sum(np.log(totals) + peaks)), corners, chances)
+
+
+def _pure(positions: _Positions, n_corners: int, rng: np.random.Generator) -> _Fit:
+    """K-means would sooner split a large population than find a small one, so the worst placed are tried too."""
+    places, pure = positions.places, np.eye(n_corners)
+    clusters = best_k_means(places, n_corners, _TRIES, rng)
+    best = _fit(positions, np.linalg.lstsq(pure[clusters], places)[0], pure, pure, _ROUNDS)
+    for _ in range(n_corners):
+        distances = np.sum((places[:, None] - best.corners) ** 2, axis=2).min(axis=1) / positions.spreads**2
+        gaps = np.sum((best.corners[:, None] - best.corners) ** 2, axis=2) + np.diag([np.inf] * n_corners)
+        corners = best.corners.copy()
+        corners[np.argmin(gaps.min(axis=1) * best.chances.sum(axis=0))] = places[distances.argmax()]
+        other = _fit(positions, corners, pure, pure, _ROUNDS)
+        if other.log_likelihood < best.log_likelihood + 1:
+            break
+        best = other
+    return best
+
+
+def _mixtures(n_corners: int, rng: np.random.Generator) -> tuple[F64, F64]:
+    """Corners, crosses and backcrosses, and draws from all mixtures. A kind is one of these with its main corner."""
+    pure, steps = np.eye(n_corners), (0.55, 0.75, 0.9)
+    pairs = list(itertools.permutations(pure, 2))
+    crosses = np.array([[share * main + (1 - share) * other for main, other in pairs] for share in steps])
+    draws = rng.dirichlet([0.5] * n_corners, _DRAWS // n_corners * (n_corners > 2))
+    groups = [pure, *crosses, *(np.vstack([np.roll(draws, shift, axis=1) for shift in range(n_corners)]),)]
+    mixtures = np.vstack(groups)
+    kind = np.repeat(np.arange(len(groups)), [len(group) for group in groups]) * n_corners + mixtures.argmax(
+        axis=1
+    )
+    return mixtures, (kind[:, None] == np.unique(kind)).astype(float)
+
+
+def weigh_mixtures(axes: Axes, K: int) -> AncestryChoice:
+    """A population that the axes barely show would lie between the others, so a larger K gets a spare corner."""
+    count, rng = min(axes.count, K - 1, _MOST_AXES), np.random.default_rng(4)
+    positions = _positions(axes, count)
+    n_corners = min(count + 1 + (K > count + 1), len(np.unique(positions.places, axis=0)))
+    pure = _pure(positions, n_corners, rng)
+    mixtures, kinds = _mixtures(n_corners, rng)
+    mixed = _fit(positions, pure.corners, mixtures, kinds, _ROUNDS)
+    gain = mixed.log_likelihood - pure.log_likelihood
+    between = mixed.chances[:, :n_corners].sum(axis=1) < 0.05
+    return AncestryChoice(gain > _LEAST_GAIN + math.log(n_corners), gain, float(between.mean()))

@@ -1,0 +1,172 @@
+"""Finds the axes of population structure. K populations, pure or mixed, span K - 1 of them."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from popstrata.choice import residuals, search
+from popstrata.choice.matrix import Matrix
+from popstrata.choice.spectrum import (
+    LEAST_EXCESS,
+    Spectrum,
+    confirmed,
+    shared_widely,
+    spectrum,
+    upper_tail,
+    without,
+)
+from popstrata.genotypes import CASE, CONTROL
+from popstrata_kernels.arrays import F64, I8, Bool
+
+_ROUNDS, _FEWEST_TO_SEARCH = 3, 200
+_MOST_SUSPECTS, _FEW_ROWS, _OUTLYING, _LEAST_OUTLYING_MASS = 24, 6, 25.0, 0.08
+_MEDIAN_CHI_SQUARE, _SOFTENING = 0.455, 0.7
+FEWEST_INDIVIDUALS, FEWEST_ROWS = 6, 4
+# An axis is as likely as not at this p-value, or at this log Bayes factor of a search.
+_EVEN_P, _EVEN_SMALL, _EVEN_SPARSE = 0.008, 10.0, 6.0
+
+
+@dataclass(frozen=True, eq=False)
+class Axes:
+    """Arrays have an entry for each axis that was tried, the clearest first."""
+
+    matrix: Matrix  # without suspect rows
+    spectrum: Spectrum  # of that matrix
+    log_odds: F64  # what the tests say for each axis, given those before it
+    ratios: F64  # its eigenvalue over the edge of the noise
+    p: F64
+    searches: F64  # the log Bayes factor of the search that looked for it
+    linked: bool
+
+    @property
+    def count(self) -> int:
+        return int(np.sum(np.minimum.accumulate(self.log_odds) > 0))
+
+
+def _largest(values: F64, least: float, most: int) -> Bool:
+    chosen = np.zeros(len(values), bool)
+    chosen[np.argsort(-values, kind="stable")[: min(most, len(values) // 4)]] = True
+    return chosen & (values > least)
+
+
+def _associated(matrix: Matrix, labels: I8, axes: F64) -> Bool:
+    """Rows that follow the labels far more than others do, which a difference in prevalence would not explain."""
+    cases, controls = labels == CASE, labels == CONTROL
+    if not (cases.any() and controls.any()):
+        return np.zeros(matrix.shape[1], bool)
+    contrast = without(axes, (cases / cases.sum() - controls / controls.sum())[:, None])
+    squares = matrix.loadings(contrast)[:, 0] ** 2
+    unit = np.median(squares) / _MEDIAN_CHI_SQUARE
+    return _largest(squares, unit * (2 * math.log(len(squares)) + 6), _MOST_SUSPECTS)
+
+
+def _outlying(matrix: Matrix, found: Spectrum) -> Bool:
+    """The few rows without which a component would sink into the noise."""
+    result, standing = np.zeros(matrix.shape[1], bool), found.scores > 0
+    masses = matrix.loadings(found.vectors[:, standing]).T ** 2 / found.values[standing, None]
+    for own, ratio in zip(masses, (found.values / found.edges)[standing], strict=True):
+        rows = _largest(own, min(_OUTLYING / len(own), 0.22), _FEW_ROWS)
+        if own[rows].sum() > _LEAST_OUTLYING_MASS and ratio * (1 - own[rows].sum()) ** 2 < 1:
+            result |= rows
+    return result
+
+
+def _hints(whole: Matrix, suspects: Bool, labels: I8) -> F64:
+    """Populations have their own causes, so among the cases the causal loci hint at who belongs where."""
+    chosen = labels == CASE if np.sum(labels == CASE) > 1 else np.ones(len(labels), bool)
+    rows = np.flatnonzero(suspects)[:_MOST_SUSPECTS]
+    if not rows.size:
+        return np.zeros((len(labels), 0))
+    values = whole.scores((np.arange(len(suspects))[:, None] == rows).astype(float))
+    values = (values - values[chosen].mean(axis=0)) * chosen[:, None]
+    return np.linalg.svd(values, full_matrices=False)[0][:, :2] * math.sqrt(chosen.sum())
+
+
+def _log_odds(scores: F64) -> F64:
+    result: F64 = np.log(_EVEN_P / upper_tail(scores).clip(1e-300))
+    return result
+
+
+def _tested(matrix: Matrix, found: Spectrum) -> Axes:
+    kept = shared_widely(found.vectors)
+    scores = np.where(found.values > (1 + LEAST_EXCESS) * found.noise, found.scores, -math.inf)[kept]
+    ratios, nothing = (found.values / found.edges)[kept], np.full(len(scores), np.nan)
+    return Axes(matrix, found, _log_odds(scores), ratios, upper_tail(scores), nothing, False)
+
+
+def _searched(axes: Axes, beyond: Callable[[F64], Spectrum], hints: F64) -> Axes:
+    """A cluster that is found may be one that a component half showed, so the rest are tested again without it."""
+    matrix, found, clusters = axes.matrix, axes.spectrum, np.zeros((axes.matrix.shape[0], 0))
+    log_odds, searches, rest = list(axes.log_odds), list(axes.searches), axes
+    while (place := clusters.shape[1] + rest.count) < len(log_odds):
+        real = int(np.sum(np.minimum.accumulate(_log_odds(found.scores)) > 0))
+        cluster = search.small_cluster(matrix, found, real, clusters)
+        odds = cluster.log_bayes_factor - _EVEN_SMALL
+        searches[place] = cluster.log_bayes_factor
+        if odds <= 0 and place == 0:
+            sparse = search.sparse_cluster(matrix, found, hints).log_bayes_factor
+            log_odds[0] = max(log_odds[0], odds, sparse - _EVEN_SPARSE)
+            searches[0] = max(searches[0], sparse)
+        if odds <= 0:
+            log_odds[place] = max(log_odds[place], odds)
+            break
+        members = (cluster.members - cluster.members.mean()) * matrix.scales
+        clusters = np.linalg.qr(np.column_stack([clusters, members]))[0]
+        found = beyond(clusters)
+        rest = _tested(matrix, found)
+        if clusters.shape[1] + rest.count > place:
+            log_odds[place] = odds
+        for later, own in enumerate(rest.log_odds[: len(log_odds) - clusters.shape[1]], clusters.shape[1]):
+            if later > place:
+                log_odds[later] = own
+    return replace(axes, log_odds=np.array(log_odds), searches=np.array(searches))
+
+
+def _evened(squares: F64) -> F64:
+    """Weights that even out the sums of squares, within limits."""
+    weights: F64 = (squares / max(np.median(squares), 1e-9)).clip(0.2) ** -0.5
+    return weights
+
+
+def find_axes(matrix: Matrix, labels: I8, count: int) -> Axes | None:
+    """Tries up to `count` axes. None if the data are too few to test."""
+    size, n_rows = matrix.shape
+    if size < FEWEST_INDIVIDUALS or n_rows < FEWEST_ROWS:
+        return None
+    nothing = np.zeros((size, 0))
+    suspects = _associated(matrix, labels, nothing)
+    clear = confirmed(matrix.weighted(~suspects), count)[0]
+    suspects = _associated(matrix, labels, clear)
+
+    squares, (strong, linked) = residuals.by_row(matrix, clear)
+    # One rare allele that two individuals share must not outweigh the noise of all other rows.
+    softened = matrix.copies / (matrix.copies + _SOFTENING * size / math.sqrt(n_rows))
+    whole = matrix.weighted(_evened(squares) * np.sqrt(softened))
+    unevenness = float(softened.var() / softened.mean() ** 2)
+    if not linked and np.mean(suspects | strong) < 0.5:
+        suspects |= strong
+
+    for _ in range(_ROUNDS):
+        kept = ~suspects
+        matrix = whole.weighted(kept)
+        squares, products = residuals.by_individual(matrix, clear)
+        matrix = replace(matrix, scales=_evened(squares))
+        beyond = partial(spectrum, matrix, products.scaled(matrix.scales), unevenness, count)
+        found = beyond(nothing)
+        outlying = _outlying(matrix, found)
+        if linked or not outlying.any() or np.sum(~outlying) < FEWEST_ROWS:
+            break
+        suspects[kept] = outlying
+    axes = _tested(matrix, found)
+    if not linked and matrix.shape[1] < _FEWEST_TO_SEARCH:
+        return axes
+    if not linked:
+        return _searched(axes, beyond, _hints(whole, ~kept, labels))
+    scores = confirmed(matrix, count)[1][: len(axes.p)]
+    tried = slice(len(scores))
+    return Axes(
+        matrix, found, _log_odds(scores), axes.ratios[tried], upper_tail(scores), axes.searches[tried], True
+    )
