@@ -6,15 +6,17 @@ from typing import TYPE_CHECKING, Any
 from popstrata.errors import InputError, Interrupted
 
 if TYPE_CHECKING:
-    from popstrata.api import import_, load, pairs, resume, run, simulate
+    from popstrata.api import assign, import_, load, pairs, resume, run, simulate
     from popstrata.demonstration import demo
-    from popstrata.result import Result
+    from popstrata.result import Assignment, Result
 
 __version__ = "0.2.0"
 __all__ = [
+    "Assignment",
     "InputError",
     "Interrupted",
     "Result",
+    "assign",
     "demo",
     "import_",
     "load",
@@ -29,7 +31,7 @@ def __getattr__(name: str) -> Any:
     """Load NumPy and Numba only when they are needed, so that `popstrata --help` answers at once."""
     if name not in __all__:
         raise AttributeError(f"module 'popstrata' has no attribute {name!r}")
-    module = {"demo": "demonstration", "Result": "result"}.get(name, "api")
+    module = {"demo": "demonstration", "Assignment": "result", "Result": "result"}.get(name, "api")
     return getattr(importlib.import_module(f"popstrata.{module}"), name)
 
 

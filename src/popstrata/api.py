@@ -18,8 +18,8 @@ from popstrata.driver.runs import Run
 from popstrata.errors import InputError
 from popstrata.files import remove_partials
 from popstrata.formats import ReadOptions
-from popstrata.result import Result
-from popstrata.settings import PairOptions, Resources, Settings, Sheets, draw_seed
+from popstrata.result import Assignment, Result
+from popstrata.settings import AssignOptions, PairOptions, Resources, Settings, Sheets, draw_seed
 from popstrata.simulation import Scenario, Study, simulate_study, write_study
 
 PathLike = str | os.PathLike[str]
@@ -112,6 +112,27 @@ def pairs(folder: PathLike, **options: Any) -> Result:
     with reporting(resources.quiet):
         scan_pairs(Path(folder), listing, resources)
     return load(folder)
+
+
+def assign(
+    folder: PathLike, genotypes: Any, out: PathLike | None = None, *, overwrite: bool = False, **options: Any
+) -> Assignment:
+    """Assign new individuals to the populations of the finished run in `folder`, which is not changed.
+
+    `genotypes` is as for `run`. Without `out` nothing is kept on disk. The options are min_loci, draws,
+    interval, threads, memory and quiet, and those for reading files.
+    """
+    from popstrata.driver.assignment.assigner import Assigner  # only this command needs pandas from the start
+
+    if not isinstance(folder, str | os.PathLike):
+        raise InputError("Assigning needs the folder of a run. Give that run out=, and name it here.")
+    own, read_options, resources = _sorted_into(options, AssignOptions, ReadOptions, Resources)
+    with reporting(resources.quiet), tempfile.TemporaryDirectory(prefix="popstrata-") as scratch:
+        place = Path(scratch if out is None else out)
+        Assigner(Path(folder), place, own, resources).assign(genotypes, read_options, overwrite)
+        assignment = Assignment(place)
+    assignment.folder = None if out is None else place
+    return assignment
 
 
 def load(folder: PathLike) -> Result:

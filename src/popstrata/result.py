@@ -31,6 +31,7 @@ TABLES = (
 STATISTICS, PLINK_COVARIATES = "summary_statistics.tsv", "plink_covariates.txt"
 Q_FILE, P_FILE, REPLICATES = "ancestry.Q", "ancestry.P", "replicates"
 PAIRS, PAIR_SUMMARY = "pairs.tsv", "pairs.json"
+ASSIGNMENT, ASSIGNMENT_VERSION = "assignment.json", 1
 
 
 def mode_folder(folder: Path, rank: int) -> Path:
@@ -40,6 +41,24 @@ def mode_folder(folder: Path, rank: int) -> Path:
 
 def folder_of_K(folder: Path, K: int) -> Path:
     return folder / f"K{K}"
+
+
+def not_whole(folder: Path, error: Exception) -> InputError:
+    return InputError(
+        f"{folder} holds no whole results ({error}). "
+        f"If it is a run's folder, `popstrata resume {folder}` writes them."
+    )
+
+
+def read_summary(folder: Path, name: str = SUMMARY, version: int = VERSION) -> dict[str, Any]:
+    try:
+        summary: dict[str, Any] = json.loads((folder / name).read_bytes())
+        newer = summary["version"] > version
+    except (OSError, KeyError, TypeError, ValueError) as error:
+        raise not_whole(folder, error) from error
+    if newer:
+        raise InputError(f"{folder} holds results from a newer popstrata. Upgrade popstrata to read them.")
+    return summary
 
 
 class Tables:
@@ -122,17 +141,27 @@ class Tables:
         return self._table("groups")
 
 
+class Assignment(Tables):
+    """New individuals' `membership`, and under admixed ancestry their `membership_intervals`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder: Path | None = folder
+        self.summary = read_summary(folder, ASSIGNMENT, ASSIGNMENT_VERSION)
+        super().__init__(folder, self.summary["tables"])
+
+    def __repr__(self) -> str:
+        return "<popstrata assignment: K = {K}, {individuals} individuals, {outliers} outliers>".format(
+            **self.summary
+        )
+
+
 class Result(Tables):
     """The best mode's tables, with the summary and traces. Later changes to the folder do not affect it."""
 
     def __init__(self, folder: Path) -> None:
         self.folder: Path | None = folder
+        self.summary = read_summary(folder)
         try:
-            self.summary: dict[str, Any] = json.loads((folder / SUMMARY).read_bytes())
-            if self.summary["version"] > VERSION:
-                raise InputError(
-                    f"{folder} holds results from a newer popstrata. Upgrade popstrata to read them."
-                )
             names = self.summary["tables"]
             super().__init__(folder, names)
             names = self.summary.get("tables_of_each_mode", names)
@@ -147,10 +176,7 @@ class Result(Tables):
                 self.pair_summary = json.loads((folder / PAIR_SUMMARY).read_bytes())
                 self._content["pairs"] = (folder / PAIRS).read_bytes()
         except (OSError, KeyError, TypeError, json.JSONDecodeError) as error:
-            raise InputError(
-                f"{folder} holds no whole results ({error}). "
-                f"If it is a run's folder, `popstrata resume {folder}` writes them."
-            ) from error
+            raise not_whole(folder, error) from error
 
     @property
     def sample_quality(self) -> "pd.DataFrame":

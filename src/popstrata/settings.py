@@ -275,6 +275,22 @@ class PairOptions(Checked):
 
 
 @dataclass(frozen=True)
+class AssignOptions(Checked):
+    """How new individuals are assigned. The model is the run's."""
+
+    min_loci: int | None = option(
+        None, "refuse if fewer of the run's loci can be used (default: half of them, or 200 if that is less)"
+    )
+    draws: int = option(300, "admixture: sweeps to keep")
+    interval: float = option(0.9, "admixture: the probability within each credible interval")
+
+    def __post_init__(self) -> None:
+        self._whole("min_loci", 1, optional=True)
+        self._whole("draws", 1)
+        self._real("interval", 0.01, 0.999)
+
+
+@dataclass(frozen=True)
 class Resources(Checked):
     """How a run uses the machine. None of this changes its results."""
 

@@ -56,12 +56,23 @@ def _report_pairs(summary: dict[str, Any], table: object) -> str:
     return "\n".join([*lines, f"The best {summary['listed']:,} are in {table}"])
 
 
+def _report_assignment(summary: dict[str, Any], folder: object) -> str:
+    shares = ", ".join(f"{share:.1%}" for share in summary["population_shares"])
+    return (
+        f"Individuals assigned: {summary['individuals']:,}. Loci used: {summary['match']['loci_used']:,}. "
+        f"Population shares: {shares}\nFit none of the populations: {summary['outliers']:,}\n"
+        f"Results are in {folder}"
+    )
+
+
 def _execute(command: str, options: dict[str, Any]) -> str:
     outcome = getattr(popstrata, "import_" if command == "import" else command)(**options)
     if command in ("run", "resume"):
         return _report_run(outcome.summary, outcome.folder)
     if command == "pairs":
         return _report_pairs(outcome.pair_summary, outcome.folder / "pairs.tsv")
+    if command == "assign":
+        return _report_assignment(outcome.summary, outcome.folder)
     if command == "simulate":
         return f"Wrote study.bed, .bim and .fam and the truth to {options['out']} (seed {outcome.seed})"
     return f"Wrote {outcome}" if command == "import" else str(outcome)

@@ -1,0 +1,1 @@
+"""Assigning new individuals to the populations of a finished run."""

@@ -1,0 +1,45 @@
+"""The tables of an assignment."""
+
+import numpy as np
+
+from popstrata.driver.locus_tables import by_population
+from popstrata.formats.result_tables import Columns
+from popstrata.genotypes import Samples
+from popstrata.sampler.draws import UNITS
+from popstrata_kernels import fit
+from popstrata_kernels.arrays import F64, I64, Array
+
+_WORST_FIT, _SMALLEST_SHORTFALL = -3.5, 0.02
+_DRAWS_AT_ONCE = 2**20
+
+
+def judge(totals: F64, unseen: I64) -> dict[str, Array]:
+    """With thousands of loci the least difference is significant, so an outlier must also be far short."""
+    excess = totals[fit.OBSERVED] - totals[fit.EXPECTED]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        scores, shortfalls = excess / np.sqrt(totals[fit.VARIANCE].clip(1e-6)), excess / totals[fit.EXPECTED]
+    return {
+        "loci_used": totals[fit.LOCI].astype(np.int64),
+        "unseen_alleles": unseen,
+        "fit": np.where(totals[fit.LOCI] > 0, scores, np.nan).round(3),
+        "shortfall": shortfalls.round(5),
+        "outlier": ((scores < _WORST_FIT) & (shortfalls > _SMALLEST_SHORTFALL)).astype(np.int8),
+    }
+
+
+def membership_table(samples: Samples, memberships: F64, fits: dict[str, Array]) -> Columns:
+    return {"sample": samples.ids, **by_population("pop", memberships), **fits, **samples.family_column}
+
+
+def interval_table(samples: Samples, draws: Array, level: float) -> list[Columns]:
+    """From draws[population, draw, individual]."""
+    tail, pieces = (1 - level) / 2, np.array_split(draws, -(-draws.size // _DRAWS_AT_ONCE), axis=2)
+    bounds = np.dstack(
+        [np.quantile(own / UNITS, [tail, 1 - tail], axis=1, method="weibull") for own in pieces]
+    )
+    columns = {
+        f"pop{k + 1}_{end}": bounds[side, k].round(5)
+        for k in range(len(draws))
+        for side, end in enumerate(("low", "high"))
+    }
+    return [{"sample": samples.ids, **columns, **samples.family_column}]
