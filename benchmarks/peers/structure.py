@@ -1,7 +1,6 @@
 """STRUCTURE 2.3.4 (Pritchard, Stephens and Donnelly 2000), the real program."""
 
 import os
-import re
 import shutil
 import sys
 import tarfile
@@ -14,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.peers import WORK, PeerError, call, cpu_seconds
+from benchmarks.peers.structure_report import reported_means
 from popstrata.files import written_whole
 from popstrata_kernels.arrays import F64, Array
 
@@ -104,6 +104,10 @@ def write_input(alleles: Array, path: Path, start: Array | None = None) -> dict[
     return {"NUMINDS": individuals, "NUMLOCI": loci, "PLOIDY": ploidy, **started}
 
 
+def write_parameters(path: Path, values: Mapping[str, object]) -> None:
+    path.write_text("".join(f"#define {key} {value}\n" for key, value in values.items()))
+
+
 def run_structure(
     data: Array | Path,
     K: int,
@@ -146,18 +150,13 @@ def run_structure(
             "SEED": seed,
             **(parameters or {}),
         }
-        (folder / "mainparams").write_text("".join(f"#define {k} {v}\n" for k, v in settings.items()))
+        write_parameters(folder / "mainparams", settings)
         (folder / "extraparams").touch()
         started, cpu_started = time.perf_counter(), cpu_seconds()
         log = call(program, folder=folder)
         seconds, cpu = time.perf_counter() - started, cpu_seconds() - cpu_started
         membership = np.loadtxt(folder / "output_q", usecols=range(-K, 0), comments=None, ndmin=2)
-        report = (folder / "output_f").read_text()
-    mean = _reported("Mean value of ln likelihood", report)
-    return StructureFit(membership, mean, _reported("Estimated Ln Prob of Data", report), seconds, cpu, log)
-
-
-def _reported(name: str, report: str) -> float:
-    """NaN under COMPUTEPROB 0, which saves time by leaving the likelihood out."""
-    found = re.search(rf"{name}\s*=\s*(\S+)", report)
-    return float(found[1]) if found else np.nan
+        means = reported_means((folder / "output_f").read_text())
+    # Both are NaN under COMPUTEPROB 0, which saves time by leaving the likelihood out.
+    mean, evidence = (means.get(name, np.nan) for name in ("ln likelihood", "Ln Prob of Data"))
+    return StructureFit(membership, mean, evidence, seconds, cpu, log)

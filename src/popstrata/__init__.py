@@ -7,6 +7,7 @@ from popstrata.errors import InputError, Interrupted
 
 if TYPE_CHECKING:
     from popstrata.api import import_, load, pairs, resume, run, simulate
+    from popstrata.compatibility import structure
     from popstrata.demonstration import demo
     from popstrata.result import Result
 
@@ -22,6 +23,7 @@ __all__ = [
     "resume",
     "run",
     "simulate",
+    "structure",
 ]
 
 
@@ -29,7 +31,7 @@ def __getattr__(name: str) -> Any:
     """Load NumPy and Numba only when they are needed, so that `popstrata --help` answers at once."""
     if name not in __all__:
         raise AttributeError(f"module 'popstrata' has no attribute {name!r}")
-    module = {"demo": "demonstration", "Result": "result"}.get(name, "api")
+    module = {"demo": "demonstration", "structure": "compatibility", "Result": "result"}.get(name, "api")
     return getattr(importlib.import_module(f"popstrata.{module}"), name)
 
 

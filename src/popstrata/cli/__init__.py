@@ -82,3 +82,8 @@ def main(words: Sequence[str] | None = None) -> int:
         )
     print(report)
     return 0
+
+
+def structure_main() -> int:
+    """For wrappers that take the path of one program in STRUCTURE's place."""
+    return main(["structure", *sys.argv[1:]])

@@ -118,6 +118,24 @@ def _demo(parser: argparse.ArgumentParser) -> None:
     _add_fields(parser, "machine", Resources, without=("checkpoint_every",))
 
 
+def _structure(parser: argparse.ArgumentParser) -> None:
+    for letter, name, kind, text in (
+        ("m", "mainparams", str, "the file of main parameters (default: mainparams)"),
+        ("e", "extraparams", str, "the file of extra parameters (default: extraparams)"),
+        ("s", "stratparams", str, "accepted and not read, as in STRUCTURE"),
+        ("K", "K", int, "overrides MAXPOPS"),
+        ("L", "loci", int, "overrides NUMLOCI"),
+        ("N", "individuals", int, "overrides NUMINDS"),
+        ("i", "genotypes", str, "overrides INFILE"),
+        ("o", "out", str, "overrides OUTFILE, to which _f and _q are added"),
+        ("D", "seed", int, "overrides SEED and RANDOMIZE"),
+    ):
+        parser.add_argument(
+            f"-{letter}", dest=name, type=kind, metavar="N" if kind is int else "FILE", help=text
+        )
+    _add_fields(parser, "machine", Resources)
+
+
 _COMMANDS: dict[str, tuple[str, str, Callable[[argparse.ArgumentParser], None]]] = {
     "demo": ("simulate a small study, analyse it, and say how close it came", "", _demo),
     "simulate": (
@@ -137,6 +155,7 @@ _COMMANDS: dict[str, tuple[str, str, Callable[[argparse.ArgumentParser], None]]]
     ),
     "resume": ("continue or extend a run", "run1 --sweeps 40000", _resume),
     "pairs": ("test all pairs of loci for interaction, given a finished run", "run1 --max-p 1e-6", _pairs),
+    "structure": ("run STRUCTURE's parameter files, and write its result files", "-K 3 -o k3_1", _structure),
 }
 
 

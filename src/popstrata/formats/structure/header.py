@@ -4,6 +4,7 @@ import logging
 import re
 from collections import Counter
 from itertools import takewhile
+from typing import NamedTuple
 
 from popstrata.formats.labels import as_number
 from popstrata.formats.structure.columns import allele_code
@@ -13,6 +14,12 @@ log = logging.getLogger("popstrata")
 _COLUMN_TITLE = re.compile(
     r"(id|ind|indiv|individual|sample|label|name|pop|population)[ _.]?(id|name|data|flag)?", re.IGNORECASE
 )
+
+
+class Header(NamedTuple):
+    titled: int  # how many leading columns have a title
+    names: list[str] | None
+    distances: list[str] | None
 
 
 def count_header_rows(survey: Survey) -> int:
@@ -29,13 +36,8 @@ def count_header_rows(survey: Survey) -> int:
     return len(top)
 
 
-def read_header(
-    survey: Survey, header: list[Row], width: int
-) -> tuple[int, list[str] | None, list[str] | None]:
-    """How many leading columns have a title, the locus names and the map distances.
-
-    The names are the last row of text that suits rows of this width. Other text is a title.
-    """
+def read_header(survey: Survey, header: list[Row], width: int) -> Header:
+    """The names are the last row of text that suits rows of this width. Other text is a title."""
     words = [i for i, row in enumerate(header) if not _is_numbers(row)]
     at = max(words, key=lambda i: (width / 4 <= header[i].width <= width, i), default=-1)
     below = header[at + 1 : at + 2]
@@ -57,9 +59,9 @@ def read_header(
             row.line,
         )
     if at < 0 or header[at].width < min(width / 4, max(4, width / 20)):
-        return 0, None, distances
+        return Header(0, None, distances)
     titled = len(list(takewhile(_COLUMN_TITLE.fullmatch, header[at].cells)))
-    return titled, header[at].cells[titled:] or None, distances
+    return Header(titled, header[at].cells[titled:] or None, distances)
 
 
 def stems_of(names: list[str]) -> list[str] | None:

@@ -10,12 +10,20 @@ from popstrata.errors import InputError
 from popstrata.formats.source import ReadOptions, counted
 from popstrata.formats.structure import columns
 from popstrata.formats.structure.columns import MAX_LEADING, allele_code
-from popstrata.formats.structure.header import count_header_rows, read_header, stems_of
+from popstrata.formats.structure.header import Header, count_header_rows, read_header, stems_of
 from popstrata.formats.structure.missing import infer_missing_code
-from popstrata.formats.structure.rows import HEAD_COLUMNS, Ambiguous, Row, Survey
+from popstrata.formats.structure.rows import HEAD_COLUMNS, MAX_HEADER_ROWS, Ambiguous, Row, Survey
 from popstrata_kernels.arrays import I64
+from popstrata_kernels.planes import MAX_PLOIDY
 
 _MAX_INFERRED_PLOIDY = 8
+_LIMITS = {
+    "header_rows": (0, MAX_HEADER_ROWS),
+    "id_column": (0, 1),
+    "rows_per_individual": (1, MAX_PLOIDY),
+    "ploidy": (1, MAX_PLOIDY),
+    **dict.fromkeys(("leading_columns", "population_column", "phenotype_column"), (0, HEAD_COLUMNS - 1)),
+}
 
 
 @dataclass(frozen=True)
@@ -32,12 +40,28 @@ class Layout:
     ploidy: int
     n_loci: int
     missing_code: int
+    recessive: Row | None = None
+    widths: list[int] | None = None  # of the rows, where they do not end with the lines
+
+    @property
+    def first_rows(self) -> list[Row]:
+        """One for each individual."""
+        return self.rows[:: self.rows_per_individual]
+
+    def column(self, number: int) -> list[str]:
+        return [row.cells[number - 1] for row in self.first_rows] if number else []
 
 
-def find_layout(survey: Survey, given: ReadOptions) -> Layout:
+def find_layout(survey: Survey, given: ReadOptions, header: Header | None = None) -> Layout:
+    for name, (lowest, highest) in _LIMITS.items():
+        value = getattr(given, name)
+        if value is not None and not lowest <= value <= highest:
+            raise InputError(
+                f"--{name.replace('_', '-')} is {value}. Give a number from {lowest} to {highest}."
+            )
     header_rows = count_header_rows(survey) if given.header_rows is None else given.header_rows
     rows = _even_rows(survey, survey.rows[header_rows:])
-    titled, names, distances = read_header(survey, survey.rows[:header_rows], rows[0].width)
+    titled, names, distances = header or read_header(survey, survey.rows[:header_rows], rows[0].width)
     width = rows[0].width
     cells = set().union(*(row.cells[:HEAD_COLUMNS] for row in rows))
     parsed = {cell: allele_code(cell) for cell in cells}

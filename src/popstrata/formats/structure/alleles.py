@@ -1,0 +1,38 @@
+"""The second pass over a STRUCTURE file, which reads its alleles."""
+
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from popstrata.errors import InputError
+from popstrata.formats.structure.columns import NO_NUMBER, allele_code
+from popstrata.formats.structure.layout import Layout
+from popstrata.formats.structure.rows import read_rows, regrouped
+from popstrata_kernels.arrays import I32
+from popstrata_kernels.planes import MISSING
+
+
+def row_codes(path: Path, layout: Layout) -> Iterator[I32]:
+    rows = read_rows(path) if layout.widths is None else regrouped(read_rows(path), layout.widths)
+    codes: dict[str, int] = {}
+    for row in islice(rows, layout.header_rows, None):
+        if row.width < layout.rows[0].width:
+            row.cells.insert(1, "")  # the one cell that the layout lets be empty
+        cells = row.cells[layout.leading_columns :]
+        for cell in set(cells) - codes.keys():
+            code = allele_code(cell)
+            if code in (layout.missing_code, NO_NUMBER):
+                codes[cell] = MISSING
+            elif code is not None and code >= 0:
+                codes[cell] = code
+        try:
+            yield np.fromiter(map(codes.__getitem__, cells), np.int32, len(cells))
+        except KeyError as error:
+            cell = error.args[0]
+            raise InputError(
+                f"{path}, line {row.line}, column {layout.leading_columns + cells.index(cell) + 1}: "
+                f"{cell[:40]!r} is not an allele. Write a whole number from 0, or {layout.missing_code} "
+                "where it is missing."
+            ) from None
