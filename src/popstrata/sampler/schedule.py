@@ -22,7 +22,7 @@ _ADAPTING = frozenset([30, 60, *(125 << i for i in range(40))])
 class Schedule:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self.sweep = 0
+        self.thin, self.sweep = settings.thin, 0
         """How many sweeps are done."""
         self.burn_in = FIRST_BURN_IN * settings.thin if settings.burn_in is None else settings.burn_in
         self.stopped = False
@@ -47,6 +47,21 @@ class Schedule:
     @property
     def forming(self) -> bool:
         return self.sweep < self._formed_at
+
+    @property
+    def age_in_burn_in(self) -> int:
+        """How many sweeps this try has had, or 0 once burn-in is over."""
+        return (self.sweep - self._began) * (self.sweep <= self.burn_in)
+
+    @property
+    def just_begun(self) -> bool:
+        return self.forming and self.sweep - self._began < _FIRST_ADAPTATION
+
+    @property
+    def curves(self) -> bool:
+        """Whether the curvatures for moving ancestry proportions are found again. They cost a few sweeps."""
+        age = self.age_in_burn_in
+        return self.sweep in (self._began, self.burn_in) or age.bit_count() == 1
 
     @property
     def adapts(self) -> bool:
