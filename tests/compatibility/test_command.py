@@ -60,6 +60,8 @@ def test_known_populations_keep_their_numbers_and_a_migrant_stands_out():
     assert np.array_equal(report.membership.argmax(axis=1), 2 - GROUPS)
     assert report.migrants.shape == (N // 2, 3, 2)
     assert report.migrants[0, 0, 1] > 0.9
+    popstrata.structure(K=1, quiet=True)
+    assert (read_report(Path("out_f")).migrants == 1).all()
 
 
 def test_every_locus_is_listed_even_if_empty_constant_or_named_twice():

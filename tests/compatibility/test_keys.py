@@ -121,6 +121,7 @@ def test_files_as_people_keep_them(encoding, caplog):
         ({"INFERLAMBDA": 1, "POPSPECIFICLAMBDA": 1}, None, "POPSPECIFICLAMBDA is 1"),
         ({"LOCPRIOR": 1}, None, "there are no locations"),
         ({"LOCPRIOR": 1, "LOCISPOP": 1, "USEPOPINFO": 1}, None, "so is USEPOPINFO"),
+        ({"USEPOPINFO": 1, "PLOIDY": 4}, None, "only for a PLOIDY of 1 or 2"),
         ({"PFROMPOPFLAGONLY": 1}, None, "POPFLAG is 0"),
         ({"PFROMPOPFLAGONLY": 1, "POPFLAG": 1}, rows(GROUPS, 0 * FLAGS), "no individual can give"),
         ({"USEPOPINFO": 1, "POPFLAG": 1}, rows(GROUPS, GROUPS), "line 41, column 3: POPFLAG cannot be '2'"),

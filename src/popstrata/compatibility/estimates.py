@@ -47,7 +47,7 @@ def estimates_of(result: Result, keys: Keys, options: dict[str, Any]) -> Estimat
 
 def _parameters(traces: "pd.DataFrame", keys: Keys, options: dict[str, Any]) -> dict[str, F64]:
     all_known = keys["USEPOPINFO"] and all(options.get("reference", [False]))
-    has_alpha = not keys["NOADMIX"] and keys["MAXPOPS"] > 1 and not (all_known and keys["INFERALPHA"])
+    has_alpha = not keys["NOADMIX"] and keys["MAXPOPS"] > 1 and not all_known
     traced = {
         "alpha": (has_alpha, r"alpha_pop\d+"),
         "lambda": (keys["INFERLAMBDA"], r"lambda_pop\d+"),

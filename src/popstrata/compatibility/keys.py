@@ -113,6 +113,8 @@ class Keys:
             )
         if {"LOCPRIOR", "USEPOPINFO"} <= on:
             raise self.refused("LOCPRIOR", "so is USEPOPINFO, which is another model. Set one of them to 0.")
+        if "USEPOPINFO" in on and self["PLOIDY"] > 2:
+            raise self.refused("USEPOPINFO", "migrants are modelled only for a PLOIDY of 1 or 2. Set it to 0.")
         if "LOCPRIOR" in on and not has_locations:
             remedy = "Set LOCISPOP and POPDATA to 1, or LOCISPOP to 0 and LOCDATA to 1."
             raise self.refused("LOCPRIOR", f"there are no locations. {remedy}")
