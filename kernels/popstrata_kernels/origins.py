@@ -107,7 +107,7 @@ def draw_origins(
 ) -> I32:
     """Return counts[chain, population, allele slot], and add to origins[chain, population, individual].
 
-    proportions are by tile, frequencies are [chain, population, allele], and origins are padded to whole tiles.
+    proportions are by tile, frequencies are [chain, population, allele], and origins are padded to tiles.
     """
     n_chains, n_populations, n_alleles = frequencies.shape
     n_tiles, n_rows, _ = copies.bits.shape

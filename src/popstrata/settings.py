@@ -186,7 +186,7 @@ class Settings(Checked):
     def _check_models(self) -> None:
         for name in ("drift_prior", "alpha_prior"):
             pair = tuple(getattr(self, name)) if hasattr(getattr(self, name), "__len__") else ()
-            holds = len(pair) == 2 and all(isinstance(x, Real) and 0 < x < math.inf for x in pair)
+            holds = len(pair) == 2 and all(isinstance(x, Real) and 0 < float(x) < math.inf for x in pair)
             self._require(holds, name, "two positive numbers")
             self._set(name, tuple(map(float, pair)))
         self._require(self.drift_prior[0] < 1, "drift_prior", "a mean below 1")

@@ -22,7 +22,7 @@ _UNSEEN = 1e-4
 
 
 def _fitted(shown: Genotypes, settings: Settings, known: Known) -> tuple[F64, Array]:
-    """Memberships [population, individual] and frequencies [population, allele], of the best of a few fits."""
+    """Memberships [population, individual] and frequencies [population, allele]."""
     if settings.method == "point":
         estimates = Estimates(shown, replace(settings, chains=1))
         estimates.start()

@@ -161,7 +161,7 @@ def extended(manifest: Manifest, folder: Path, sweeps: int) -> Manifest:
     settings = replace(manifest.settings, sweeps=sweeps, burn_in=schedule.burn_in)
     if sweeps < schedule.sweep:
         raise InputError(
-            f"--sweeps is {sweeps}, but {schedule.sweep} are already done{f' in {folder}' * manifest.in_grid}. "
+            f"--sweeps is {sweeps}, but {schedule.sweep} are already done in {folder}. "
             f"Give the total wanted, {schedule.sweep} or more."
         )
     return replace(manifest, settings=settings)

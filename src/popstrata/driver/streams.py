@@ -41,7 +41,7 @@ class Streams:
         keep: bool = True,
         copies: bool = False,
     ) -> Iterator[ChunkStream]:
-        """Without `keep`, no chunk stays in memory. With `copies`, each has its allele copies listed beside it."""
+        """Without `keep`, no chunk stays in memory. `copies` leaves room to list their copies too."""
         layout = Layout(source, len(self._store.samples), horizon)
         sizes = layout.sizes * (1 + _COPIES * copies)
         resident = keep * int(np.searchsorted(np.cumsum(sizes), self._spare, side="right"))

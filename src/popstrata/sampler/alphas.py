@@ -42,7 +42,7 @@ class Alphas(Part):
         """Update whatever α's own prior depends on."""
 
     def draw(self, sweep: int, counts: F32, proportions: F32, first: int, last: int) -> None:
-        """For a range of chains, α and then the proportions. Both arrays are [chain, population, individual]."""
+        """α and then the proportions, for a range of chains. Arrays are [chain, population, individual]."""
         keys, alphas = self._keys, self.values
         if self._learns:
             update_alphas(

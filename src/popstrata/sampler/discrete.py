@@ -6,12 +6,13 @@ import numpy as np
 
 from popstrata.chunks import Block, to_mask
 from popstrata.sampler.alphas import LocalSizes
-from popstrata.sampler.ancestry import AncestryModel
+from popstrata.sampler.ancestry import AncestryModel, as_frequencies, joined
 from popstrata.sampler.disease_prior import uncertainty
 from popstrata.sampler.parts import DiseaseModel
 from popstrata_kernels import membership
-from popstrata_kernels.arrays import F32, F64, I32
-from popstrata_kernels.counts import Chunk, count_alleles
+from popstrata_kernels.arrays import F32, F64
+from popstrata_kernels.counts import count_alleles
+from popstrata_kernels.frequencies import Visit
 from popstrata_kernels.product import lane_layout
 
 SIZE_PRIOR = np.array([(1.5, 0.1), (15.0, 0.15), (150.0, 0.75)])
@@ -37,11 +38,19 @@ class DiscreteAncestry(AncestryModel):
 
     def weigh(self, sweep: int, keep: bool, disease: DiseaseModel) -> None:
         own, frequencies, forming = self._ancestry, self._frequencies, self._schedule.forming
-        search_cost = disease.begin()
+        search_cost, members = disease.begin(), own.weights
+        if self._recessives:
+            members = (own.populations[:, None] == np.arange(self._settings.K)[:, None]).astype(np.float32)
 
         def visit(block: Block, thread: int) -> None:
             if frequencies.varies:
-                self._read(block, sweep, keep, self._log_odds[thread], self._common[thread])
+                self._read(
+                    block,
+                    self._visit(block, sweep, keep),
+                    members,
+                    self._log_odds[thread],
+                    self._common[thread],
+                )
             if search_cost:
                 disease.visit(block)
 
@@ -57,20 +66,27 @@ class DiscreteAncestry(AncestryModel):
             membership.draw_sizes(own.keys, sweep, SIZE_PRIOR, own.masks, own.log_sizes)
         self._data.split(len(own.keys), self._weigh, seconds_each=4e-9 * own.weights[0].size)
 
-    def _read(self, block: Block, sweep: int, keep: bool, log_odds: F64, common: F64) -> None:
-        counts = counted = count_alleles(block.chunk, self._ancestry.masks)
-        if self._reference is not None:
-            counted = self._count_reference(block.chunk)
-        drawn: F32 = self._frequencies.draw(block, counted, self._visit(block, sweep, keep))
-        if self._reference is not None:
+    def _read(self, block: Block, visit: Visit, members: F32, log_odds: F64, common: F64) -> None:
+        masks, versions = self._ancestry.masks, self._versions(block, visit, members)
+        counts = counted = joined([count_alleles(own.chunk, masks[chains]) for chains, own in versions])
+        if (reference := self._reference) is not None:
+            # The others are one more population, because the masks must cover everyone.
+            others = np.bitwise_or.reduce(masks & ~reference, axis=1, keepdims=True)
+            masks = np.concatenate([masks & reference, others], axis=1)
+            counted = np.concatenate(
+                [count_alleles(own.chunk, masks[chains])[:, :-1] for chains, own in versions]
+            )
+        drawn = self._frequencies.draw(block, counted, visit)
+        if reference is not None:
             self._uncounted[block.number] = np.sum((counts - counted)[..., :-1] * drawn, axis=(1, 2))
-        membership.add_log_odds(block.chunk, drawn, log_odds, common)
-
-    def _count_reference(self, chunk: Chunk) -> I32:
-        masks = self._ancestry.masks
-        # The others are one more population, because the masks must cover everyone.
-        others = np.bitwise_or.reduce(masks & ~self._reference, axis=1, keepdims=True)
-        return count_alleles(chunk, np.concatenate([masks & self._reference, others], axis=1))[:, :-1].copy()
+        if self._recessives is None:
+            membership.add_log_odds(block.chunk, drawn, log_odds, common)
+            return
+        self._frequencies_of(block)[:] = as_frequencies(drawn)
+        for chains, own in versions:
+            alone = np.zeros_like(drawn)
+            alone[chains] = drawn[chains]
+            membership.add_log_odds(own.chunk, alone, log_odds, common)
 
     def _add_log_priors(self, log_priors: F64) -> None:
         _, n_vectors, n_individuals, width = self._log_odds.shape
