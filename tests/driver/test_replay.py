@@ -9,6 +9,7 @@ import pytest
 
 import popstrata
 from popstrata.driver import budget, checkpoint
+from popstrata.sampler import schedule
 from tests.support.runs import clear_study, launch, tables, wait_for
 
 RUNS = {
@@ -100,7 +101,7 @@ def test_a_run_of_no_set_length_resumes_exactly(tmp_path, monkeypatch):
     """Across a failed check that lengthens the burn-in."""
     study = clear_study(individuals=100, loci=40)
     monkeypatch.setattr("popstrata.summary.findings.LEAST_EFFECTIVE_SIZE", 10**9)
-    monkeypatch.setattr("popstrata.sampler.schedule.MOST_SWEEPS", 1900)
+    monkeypatch.setattr(schedule, "DISCRETE", schedule.DISCRETE._replace(second_checks=(1900,)))
     options = {"labels": study.labels, "K": 2, "seed": 1, "chains": 2}
     whole = popstrata.run(study.genotypes, out=tmp_path / "whole", **options)
     assert (whole.summary["sweeps"], whole.summary["burn_in"], whole.summary["converged"]) == (
@@ -124,7 +125,7 @@ def test_a_run_of_no_set_length_resumes_exactly(tmp_path, monkeypatch):
 
 def test_a_signal_while_results_are_written_is_not_lost(tmp_path, monkeypatch):
     monkeypatch.setattr(
-        "popstrata.driver.runs.remove_other_modes", lambda _: signal.raise_signal(signal.SIGTERM)
+        "popstrata.driver.single.remove_other_modes", lambda _: signal.raise_signal(signal.SIGTERM)
     )
     with pytest.raises(popstrata.Interrupted, match="results are complete"):
         popstrata.run([[0, 1], [1, 2]], K=1, sweeps=10, out=tmp_path)

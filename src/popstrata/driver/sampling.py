@@ -18,8 +18,7 @@ def sample(chains: Chains, summarise: Callable[[Draws], Findings], pacer: Pacer)
     while not schedule.finished:
         chains.sweep()
         findings = summarise(chains.draws()) if schedule.checks else None
-        # Chains in a lesser mode get one more start before they are believed.
-        if findings and findings.settled and not (findings.laggards and schedule.has_another_try):
+        if findings and findings.settled and not (findings.laggards and schedule.doubts_lesser_modes):
             schedule.stopped = True
         elif findings and schedule.try_again():
             chains.start_over(findings.laggards)

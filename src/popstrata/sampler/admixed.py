@@ -27,6 +27,12 @@ _SLOWEST_ANCHOR, _BLUR, _FIRST_BLUR = 0.04, 1e-3, 0.01
 _COST_A_POPULATION = 25.0
 
 
+def _drift_of(frequencies: F64) -> float:
+    mean = frequencies.mean(axis=0)
+    ratio = frequencies.var(axis=0, ddof=1).sum() / max(np.sum(mean * (1 - mean)), 1e-9)
+    return float(np.clip(ratio, 1e-3, 0.5))
+
+
 class AdmixedAncestry(AncestryModel):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -72,6 +78,7 @@ class AdmixedAncestry(AncestryModel):
             ):
                 fit = rough_fit(self._data, guess)
                 self._proportions[chain], self._current[chain] = fit.proportions, fit.frequencies
+                self._frequencies.expect(chain, _drift_of(fit.frequencies))
                 populations[chain] = fit.proportions.argmax(axis=0)
             self.restored()
         else:

@@ -25,6 +25,9 @@ from popstrata_kernels import membership
 from popstrata_kernels.arrays import I8, U64, Array
 
 
+_ADMIXED_COST = 8  # of a locus in a sweep, against its cost under discrete ancestry
+
+
 def chain_keys(settings: Settings) -> U64:
     return np.random.SeedSequence(settings.seed).generate_state(settings.chains, np.uint64).astype(np.uint64)
 
@@ -90,7 +93,7 @@ class Chains:
             expected_sizes,
             settings.max_signals,
             self.schedule.shared_from,
-            self._data.n_loci,
+            self._data.n_loci * (_ADMIXED_COST if isinstance(self.model, AdmixedAncestry) else 1),
             adviser,
         )
 

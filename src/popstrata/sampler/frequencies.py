@@ -18,7 +18,7 @@ DRIFT_PRIOR = drift.DriftPrior(
     share_a=1.0, share_b=1.0, log_concentration_mean=math.log(50), log_concentration_sd=1.0
 )
 _FIRST_PARAMETERS = (0.1, 50.0, 50.0)  # the informative share, θ and the next θ to try
-_FEWEST_SNPS_TO_FIT = 20
+_SHARE_IF_FORMED, _FEWEST_SNPS_TO_FIT = 0.8, 20
 
 
 def spectrum_pseudocounts(data: Genotypes) -> F32:
@@ -125,6 +125,9 @@ class DriftedFrequencies(IndependentFrequencies):
 
     def restart(self, chains: list[int]) -> None:
         self._drift.parameters[chains], self._drift.informative[chains] = _FIRST_PARAMETERS, False
+
+    def expect(self, chain: int, drift: float) -> None:
+        self._drift.parameters[chain] = _SHARE_IF_FORMED, 1 / drift - 1, 1 / drift - 1
 
     def join_loci(self, sets: list[list[int]]) -> None:
         self._joined.fill(-1)

@@ -63,6 +63,9 @@ class FrequencyPrior(Part):
     def restart(self, chains: list[int]) -> None:
         """Forget what these chains have learned."""
 
+    def expect(self, chain: int, drift: float) -> None:
+        """Begin from this F at most loci, since the chain starts with its populations already formed."""
+
     def join_loci(self, sets: list[list[int]]) -> None:
         """Hear which sets of loci are strong signals."""
 

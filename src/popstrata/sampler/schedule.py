@@ -2,17 +2,29 @@
 
 Burn-in begins with a forming stage, in which drift and population sizes are held still. Until clusters have
 formed they would shrink to nothing, and never let them form. A run of no set length that has not converged
-by SECOND_TRY discards what it has kept, and has a longer forming stage and burn-in.
+by the last of its first checks discards what it has kept, and has a longer forming stage and burn-in.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from popstrata.settings import Settings
 from popstrata_kernels.arrays import I64
 
-# These lengths are multiplied by --thin.
-FIRST_BURN_IN, SECOND_TRY, SECOND_BURN_IN, MOST_SWEEPS = 250, 1000, 1800, 10_000
-_CHECKS = (500, 750, SECOND_TRY, 2500, 3000, 4000, 5000, 7500, MOST_SWEEPS)
+
+class Lengths(NamedTuple):
+    """Of a run of no set length. They are multiplied by --thin."""
+
+    burn_in: int
+    first_checks: tuple[int, ...]
+    second_burn_in: int
+    second_checks: tuple[int, ...]
+
+
+DISCRETE = Lengths(250, (500, 750, 1000), 1800, (2500, 3000, 4000, 5000, 7500, 10_000))
+ADMIXED = Lengths(200, (350, 500, 750, 1000), 1200, (1600, 2000, 3000))
+"""These sweeps cost far more, begin near a mode, and update the signals more often."""
 
 _LONGEST_FORMING = 1000
 _FIRST_ADAPTATION, _SHARED_FROM = 5, 60
@@ -22,19 +34,20 @@ _ADAPTING = frozenset([30, 60, *(125 << i for i in range(40))])
 class Schedule:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._lengths = lengths = ADMIXED if settings.ancestry == "admixed" and settings.K > 1 else DISCRETE
         self.thin, self.sweep = settings.thin, 0
         """How many sweeps are done."""
-        self.burn_in = FIRST_BURN_IN * settings.thin if settings.burn_in is None else settings.burn_in
+        self.burn_in = lengths.burn_in * settings.thin if settings.burn_in is None else settings.burn_in
         self.stopped = False
         """Whether a run of no set length has decided to stop."""
         self._began = 0  # the sweep at which this try began
         self.shared_from = min(_SHARED_FROM, self._formed_at)
         """Until this sweep, every signal is one population's own."""
-        self._delay = max(0, self.burn_in - FIRST_BURN_IN * settings.thin)  # of the checks
+        self._delay = max(0, self.burn_in - lengths.burn_in * settings.thin)  # of the checks
 
     @property
     def limit(self) -> int:
-        return self._settings.sweeps or MOST_SWEEPS * self._settings.thin + self._delay
+        return self._settings.sweeps or self._lengths.second_checks[-1] * self.thin + self._delay
 
     @property
     def finished(self) -> bool:
@@ -79,27 +92,33 @@ class Schedule:
 
     @property
     def keeps(self) -> bool:
-        return self.sweep >= self.burn_in and (self.sweep - self.burn_in + 1) % self._settings.thin == 0
+        return self.sweep >= self.burn_in and (self.sweep - self.burn_in + 1) % self.thin == 0
 
     @property
     def kept(self) -> int:
-        return max(0, self.sweep - self.burn_in) // self._settings.thin
+        return max(0, self.sweep - self.burn_in) // self.thin
 
     @property
     def checks(self) -> bool:
         """Whether it is time to ask if the chains have converged."""
-        return self._settings.sweeps is None and (self.sweep - self._delay) / self._settings.thin in _CHECKS
+        checks = self._lengths.first_checks + self._lengths.second_checks
+        return self._settings.sweeps is None and (self.sweep - self._delay) / self.thin in checks
 
     @property
     def has_another_try(self) -> bool:
         """A burn-in that the user chose is never changed."""
         return self._settings.burn_in is None and not self._began
 
+    @property
+    def doubts_lesser_modes(self) -> bool:
+        """Whether their chains get one more start before they are believed. Admixed ones began near a maximum."""
+        return self.has_another_try and self._lengths is DISCRETE
+
     def try_again(self) -> bool:
         """After a failed check. Says whether the kept sweeps have become burn-in."""
-        if not self.has_another_try or self.sweep != SECOND_TRY * self._settings.thin:
+        if not self.has_another_try or self.sweep != self._lengths.first_checks[-1] * self.thin:
             return False
-        self._began, self.burn_in = self.sweep, SECOND_BURN_IN * self._settings.thin
+        self._began, self.burn_in = self.sweep, self._lengths.second_burn_in * self.thin
         return True
 
     def snapshot(self) -> I64:

@@ -41,11 +41,12 @@ class ModeFindings:
 class Findings:
     alignment: Alignment
     modes: list[ModeFindings]  # best first
+    costly: bool = False  # whether sweeps take too long to be spent on the lesser modes
 
     @property
     def settled(self) -> bool:
         """Whether more sweeps would change little, even if the chains are in different modes."""
-        return not any(mode.problems for mode in self.modes)
+        return not any(mode.problems for mode in self.modes[: 1 if self.costly else None])
 
     @property
     def laggards(self) -> list[int]:
@@ -59,9 +60,8 @@ class Findings:
 
 def summarise(data: Genotypes, draws: Draws, settings: Settings, numbered_as: F64 | None = None) -> Findings:
     alignment = align(draws, settings, numbered_as)
-    return Findings(
-        alignment, [_summarise_mode(data, draws, settings, alignment, mode) for mode in alignment.modes]
-    )
+    modes = [_summarise_mode(data, draws, settings, alignment, mode) for mode in alignment.modes]
+    return Findings(alignment, modes, costly=settings.ancestry == "admixed")
 
 
 def _summarise_mode(
