@@ -1,7 +1,7 @@
-"""The allele frequencies that are most likely for given ancestry proportions, by Newton's method at each locus.
+"""The likeliest allele frequencies for given admixture proportions, by Newton's method at each locus.
 
-Slopes and curvatures in the frequencies are sums over individuals, of a value for each row times the individual's
-proportions or their products. So they are matrix products.
+Slopes and curvatures in the frequencies are sums over individuals, of a value for each row times the
+individual's proportions or their products. So they are matrix products.
 """
 
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from popstrata_kernels.newton import Problem, new_problem, room_to_fall, solve, 
 
 _ROWS, _TILES, _LANES = 16, 16, 8
 _STRIP = _TILES * TILE
-_EXCHANGES = 4
+_EXCHANGES = 4  # rounds of trades within one step, at a locus with many alleles
 
 
 class Weights(NamedTuple):
@@ -101,7 +101,7 @@ def _add_products(values: F32, n_rows: int, weights: F32, length: int, totals: F
 
 @allocating
 def _derivatives(copies: Copies, weights: Weights, frequencies: F32, rows: I64) -> tuple[F64, F64]:
-    """Slopes [listed row, population] and curvatures [listed row, pair], from frequencies[row, population]."""
+    """Slopes [listed row, population] and curvatures [listed row, pair], at frequencies[row, population]."""
     slopes = np.zeros((rows.size + 3, weights.single.shape[1]))
     curvatures = np.zeros((rows.size + 3, weights.paired.shape[1]))
     values = np.zeros((2, _ROWS, _STRIP), np.float32)
@@ -189,7 +189,7 @@ def refit_frequencies(
     rounds: int,
     enough: float,
 ) -> None:
-    """Improve frequencies[population, allele]. A locus is left after a step that promised less than `enough`."""
+    """Improve frequencies[population, allele]. A locus is done once a step promises less than `enough`."""
     n_populations = frequencies.shape[0]
     problem, rows = new_problem(n_populations), np.arange(copies.slot.size)
     for _ in range(rounds):

@@ -1,7 +1,7 @@
 """Newton steps within bounds, for the small concave problems that make up the admixture likelihood.
 
-Slopes and curvatures are those of a sum of logarithms of linear functions. Curvatures have their sign changed,
-so they are positive definite, or nearly.
+Slopes and curvatures are those of a sum of logarithms of linear functions. Curvatures have their sign
+changed, so they are positive definite, or nearly.
 """
 
 from typing import NamedTuple
@@ -69,7 +69,7 @@ def _find_direction(problem: Problem, count: int) -> None:
             factor[j, i], factor[i, j] = entry, scaled
             pivot -= entry * scaled
             rest -= scaled * direction[j]
-        factor[i, i], direction[i] = 1 / max(pivot, _LEAST_CURVATURE), rest
+        factor[i, i], direction[i] = 1 / pivot if pivot > 0 else 0.0, rest
     for i in range(count - 1, -1, -1):
         rest = direction[index(i)] * factor[index(i), index(i)]
         for j in range(index(i + 1), size):

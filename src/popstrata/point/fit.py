@@ -7,6 +7,7 @@ ridges on which proportions and frequencies make up for each other, where plain 
 import numpy as np
 
 from popstrata.chunks import Genotypes
+from popstrata.point.guesses import component_count
 from popstrata.point.profile import Profile, pooled_frequencies, profile
 from popstrata_kernels.arrays import F64, Array
 from popstrata_kernels.newton import FLOOR, step_proportions
@@ -123,8 +124,9 @@ def rough_fit(data: Genotypes, proportions: F64) -> PointFit:
 
 
 def bytes_needed(n_individuals: int, n_alleles: int, K: int, n_threads: int, alleles_a_chunk: int) -> int:
-    """At the peak of a fit, apart from the chunks and their copies."""
-    padded = n_individuals + -n_individuals % 512
+    """At the peak of the first guesses or of one fit, apart from the chunks and their copies."""
+    padded, components = n_individuals + -n_individuals % 512, component_count(K)
+    guessing = components * (padded * (250 + 12 * n_threads) + 40 * alleles_a_chunk * n_threads)
     individual = 8 * (12 + n_threads) * (K + 1) + (22 + 8 * n_threads) * K * K
-    in_chunk = (4 * K * (K + 10) + 64) * n_threads
-    return padded * individual + n_alleles * (12 * K + 4) + alleles_a_chunk * in_chunk + 2**17 * n_threads
+    in_chunk = alleles_a_chunk * (4 * K * (K + 10) + 64) + 2**17
+    return max(guessing, padded * individual + n_alleles * (12 * K + 4) + in_chunk * n_threads)

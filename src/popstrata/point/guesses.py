@@ -17,7 +17,12 @@ from popstrata_kernels.arrays import F64
 _SPARE_COMPONENTS = 2
 _CLUSTERS_A_CORNER = 2
 _REFINEMENTS = 20
-_LEAST = 0.003
+_LEAST = 0.003  # leaves each population something of everyone to learn from
+
+
+def component_count(K: int) -> int:
+    """Whole vectors of 8 cost no more than parts of them."""
+    return 8 * -(-(K - 1 + _SPARE_COMPONENTS) // 8)
 
 
 def first_guesses(data: Genotypes, count: int, K: int, rng: np.random.Generator) -> F64:
@@ -27,7 +32,7 @@ def first_guesses(data: Genotypes, count: int, K: int, rng: np.random.Generator)
     """
     if K == 1:
         return np.ones((count, 1, data.n_individuals))
-    values, vectors = principal_components(data, 8 * -(-(K - 1 + _SPARE_COMPONENTS) // 8), rng)
+    values, vectors = principal_components(data, component_count(K), rng)
     # With few loci or individuals, some components are not there at all.
     present = values > 1e-4 * max(values[0], 1)
     values, vectors = values[present], vectors[:, present]
@@ -45,9 +50,10 @@ def first_guesses(data: Genotypes, count: int, K: int, rng: np.random.Generator)
 def _within_simplex(points: F64, K: int, rng: np.random.Generator) -> F64:
     """Proportions [individual, population]. The corners start as the cluster centres that span most."""
     lifted = np.column_stack([points, np.ones(len(points))])
+    n_clusters = min(_CLUSTERS_A_CORNER * K, len(np.unique(points.round(6), axis=0)))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # an empty cluster keeps its first centre
-        centres = kmeans2(lifted, min(_CLUSTERS_A_CORNER * K, len(points)), minit="++", seed=rng)[0]
+        centres = kmeans2(lifted, n_clusters, minit="++", seed=rng)[0]
     corners = centres[qr(centres.T, mode="r", pivoting=True)[1][:K]]
     for _ in range(_REFINEMENTS):
         proportions: F64 = np.maximum(lifted @ np.linalg.pinv(corners), _LEAST)

@@ -15,7 +15,7 @@ from popstrata_kernels.counts import count_alleles
 # A Newton step that promised less than this leaves next to nothing to gain.
 _ENOUGH, _MOST_ROUNDS = 0.5, 8
 # Curvatures can outgrow the range in which on_grid adds exactly, so they are added as whole numbers of this.
-_CURVATURE_UNIT = 2.0**-12
+_CURVATURE_UNIT = 2.0**-16
 
 
 class Profile(NamedTuple):
@@ -65,6 +65,7 @@ def profile(data: Genotypes, proportions: F64, nearby: F32, with_curvatures: boo
                 np.add(units, share[0], out=units, dtype=np.int64, casting="unsafe")
 
     data.each_chunk(visit, cost=20 * K)
+    units[:: K + 1] += K * data.n_chunks  # outweighs the rounding, which could leave them indefinite
     curvatures = np.ascontiguousarray(units.T[:n_individuals], np.float32) * np.float32(_CURVATURE_UNIT)
     return Profile(
         float(log_likelihoods.sum(axis=0)[0, :n_individuals].sum()),
