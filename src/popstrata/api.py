@@ -2,12 +2,14 @@
 
 import os
 import tempfile
+from collections.abc import Iterable
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from popstrata.candidates import AUTO, Candidates
 from popstrata.driver import inputs
 from popstrata.driver.interrupts import Interrupts
 from popstrata.driver.pairs import scan_pairs
@@ -16,8 +18,8 @@ from popstrata.driver.runs import Run
 from popstrata.errors import InputError
 from popstrata.files import remove_partials
 from popstrata.formats import ReadOptions
-from popstrata.result import Result
-from popstrata.settings import PairOptions, Resources, Settings, Sheets, draw_seed
+from popstrata.result import Assignment, Result
+from popstrata.settings import AssignOptions, PairOptions, Resources, Settings, Sheets, draw_seed
 from popstrata.simulation import Scenario, Study, simulate_study, write_study
 
 PathLike = str | os.PathLike[str]
@@ -50,36 +52,42 @@ def _sorted_into(options: dict[str, Any], *kinds: Any) -> list[Any]:
 def run(
     genotypes: Any,
     *,
-    K: int,
+    K: int | str | Iterable[int] = AUTO,
     out: PathLike | None = None,
     labels: Any = None,
     overwrite: bool = False,
     **options: Any,
 ) -> Result:
-    """Infer K populations and their causal loci.
+    """Infer the populations and their causal loci. K is a number, several (`"1-8"`, `range(1, 9)`) or "auto".
 
     `genotypes` is a path, a list of paths, or an array of individuals by loci. `labels` has 1 for each case
     and 0 for each control. Without `out` nothing is kept on disk. The other options are those of
     `popstrata run`, with underscores for hyphens. `populations` may also be one group name an individual,
-    and `covar` an array or a DataFrame with one row an individual.
+    `covar` an array or a DataFrame with one row an individual, and `recessive` one allele a locus.
+    `reference` says for each individual whether its group is its population.
     """
-    groups, covariates = (
+    groups, covariates, recessive = (
         None if isinstance(options.get(name), str | os.PathLike) else options.pop(name, None)
-        for name in ("populations", "covar")
+        for name in ("populations", "covar", "recessive")
     )
-    arrays = inputs.Arrays(genotypes, labels, groups, covariates)
+    arrays = inputs.Arrays(genotypes, labels, groups, covariates, options.pop("reference", None), recessive)
+    candidates = Candidates(**{"K": _plain(K), "max_K": options.pop("max_K", Candidates.max_K)})
+    if (recessive is not None or options.get("recessive")) and options.get("method", "bayes") == "bayes":
+        options.setdefault("frequencies", "correlated")
     settings, read_options, sheets, resources = _sorted_into(
-        options | {"K": K}, Settings, ReadOptions, Sheets, Resources
+        options | {"K": max(candidates.values or [np.size(options.get("expected_set_size", 1))])},
+        *(Settings, ReadOptions, Sheets, Resources),
     )
     with reporting(resources.quiet):
-        manifest = inputs.describe(arrays, settings, read_options, sheets)
+        manifest = inputs.describe(arrays, settings, candidates, read_options, sheets)
         if out is not None:
             Run(Path(out), resources).start(manifest, arrays, overwrite)
             return load(out)
         with tempfile.TemporaryDirectory(prefix="popstrata-") as folder:
             Run(Path(folder), resources, durable=False).start(manifest, arrays, overwrite)
             result = load(folder)
-    result.folder = None
+    for own in (result, *result.by_K.values()):
+        own.folder = None
     return result
 
 
@@ -104,6 +112,27 @@ def pairs(folder: PathLike, **options: Any) -> Result:
     with reporting(resources.quiet):
         scan_pairs(Path(folder), listing, resources)
     return load(folder)
+
+
+def assign(
+    folder: PathLike, genotypes: Any, out: PathLike | None = None, *, overwrite: bool = False, **options: Any
+) -> Assignment:
+    """Assign new individuals to the populations of the finished run in `folder`, which is not changed.
+
+    `genotypes` is as for `run`. Without `out` nothing is kept on disk. The options are min_loci, draws,
+    interval, threads, memory and quiet, and those for reading files.
+    """
+    from popstrata.driver.assignment.assigner import Assigner  # only this command needs pandas from the start
+
+    if not isinstance(folder, str | os.PathLike):
+        raise InputError("Assigning needs the folder of a run. Give that run out=, and name it here.")
+    own, read_options, resources = _sorted_into(options, AssignOptions, ReadOptions, Resources)
+    with reporting(resources.quiet), tempfile.TemporaryDirectory(prefix="popstrata-") as scratch:
+        place = Path(scratch if out is None else out)
+        Assigner(Path(folder), place, own, resources).assign(genotypes, read_options, overwrite)
+        assignment = Assignment(place)
+    assignment.folder = None if out is None else place
+    return assignment
 
 
 def load(folder: PathLike) -> Result:

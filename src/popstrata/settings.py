@@ -241,11 +241,10 @@ class Sheets:
     covar: str | None = option(None, "a sheet of covariates, numeric or categorical")
     covar_name: str | None = option(None, "its columns, such as age,sex (default: all but IDs and labels)")
     covar_categorical: str | None = option(None, "those of them whose numbers are codes for categories")
-    populations: str | None = option(None, "a sheet of known sampling groups, for summaries and --start")
-    populations_name: str | None = option(None, "the column of that sheet")
-    reference: str | None = option(
-        None, "a sheet of the individuals whose population is known (default: all who have a group)"
+    populations: str | None = option(
+        None, "a sheet of known sampling groups, for summaries, --start and --use-populations"
     )
+    populations_name: str | None = option(None, "the column of that sheet")
     recessive: str | None = option(None, "a sheet of loci, each with its recessive or null allele")
 
     def __post_init__(self) -> None:
@@ -273,6 +272,22 @@ class PairOptions(Checked):
     def __post_init__(self) -> None:
         self._real("max_p", 1e-300, 1, optional=True)
         self._whole("max_pairs", 1)
+
+
+@dataclass(frozen=True)
+class AssignOptions(Checked):
+    """How new individuals are assigned. The model is the run's."""
+
+    min_loci: int | None = option(
+        None, "refuse if fewer of the run's loci can be used (default: half of them, or 200 if that is less)"
+    )
+    draws: int = option(300, "admixture: sweeps to keep")
+    interval: float = option(0.9, "admixture: the probability within each credible interval")
+
+    def __post_init__(self) -> None:
+        self._whole("min_loci", 1, optional=True)
+        self._whole("draws", 1)
+        self._real("interval", 0.01, 0.999)
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,10 @@ from dataclasses import fields
 from typing import Any, NoReturn
 
 import popstrata
+from popstrata.candidates import Candidates
 from popstrata.errors import InputError
 from popstrata.options import flag
-from popstrata.settings import PairOptions, Resources, Settings, Sheets
+from popstrata.settings import AssignOptions, PairOptions, Resources, Settings, Sheets
 
 
 class _Parser(argparse.ArgumentParser):
@@ -76,7 +77,7 @@ def _add_input(parser: argparse.ArgumentParser, without: Collection[str] = ()) -
 
 def _run(parser: argparse.ArgumentParser) -> None:
     _add_output(parser, "DIR", "the run's folder")
-    parser.add_argument("-K", type=int, required=True)
+    _add_fields(parser, "number of populations", Candidates)
     _add_fields(parser, "model and chains", Settings, without=("K",))
     _add_input(parser)
     _add_fields(parser, "machine", Resources)
@@ -96,9 +97,17 @@ def _pairs(parser: argparse.ArgumentParser) -> None:
     _add_fields(parser, "machine", Resources)
 
 
+def _assign(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="DIR", help="the folder of a finished run, which is not changed")
+    _add_output(parser, "DIR2", "the folder for the new individuals' tables")
+    _add_fields(parser, "assignment", AssignOptions)
+    _add_input(parser, without=[option.name for option in fields(Sheets)])
+    _add_fields(parser, "machine", Resources, without=("checkpoint_every",))
+
+
 def _import(parser: argparse.ArgumentParser) -> None:
     _add_output(parser, "FILE.h5", "the store")
-    _add_input(parser, without=("populations", "populations_name", "reference", "recessive"))
+    _add_input(parser, without=("populations", "populations_name", "recessive"))
     _add_fields(parser, "machine", Resources, without=("checkpoint_every", "threads"))
 
 
@@ -132,11 +141,16 @@ _COMMANDS: dict[str, tuple[str, str, Callable[[argparse.ArgumentParser], None]]]
     ),
     "run": (
         "infer populations and their causal loci",
-        "cohort.bed -K 3 --pheno traits.csv --pheno-name asthma --out run1",
+        "cohort.bed --pheno traits.csv --pheno-name asthma --out run1",
         _run,
     ),
     "resume": ("continue or extend a run", "run1 --sweeps 40000", _resume),
     "pairs": ("test all pairs of loci for interaction, given a finished run", "run1 --max-p 1e-6", _pairs),
+    "assign": (
+        "assign new individuals to a finished run's populations",
+        "run1 new.vcf.gz --out new1",
+        _assign,
+    ),
 }
 
 
