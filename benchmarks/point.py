@@ -15,7 +15,6 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from bed_reader import create_bed
 from scipy.optimize import linear_sum_assignment
 
 import popstrata
@@ -24,19 +23,21 @@ from benchmarks.peers.admixture import PEERS, AdmixtureFit
 from popstrata_kernels.arrays import F64
 
 
-def simulate(bed: Path, K: int, given: argparse.Namespace) -> F64:
-    """Write PLINK files, and return the true proportions [individual, population]."""
+def simulate(folder: Path, K: int, given: argparse.Namespace) -> F64:
+    """The true proportions. Alleles are common, since fastmixture2 refuses a locus that does not vary."""
     individuals, loci = map(int, given.simulate.split("x"))
-    rng, concentration = np.random.default_rng(given.seed), 1 / given.fst - 1
-    proportions = rng.dirichlet(np.full(K, given.alpha), individuals)
-    properties = {"chromosome": ["1"] * loci, "bp_position": np.arange(1, loci + 1)}
-    with create_bed(bed, individuals, loci, properties=properties) as writer:
-        for ancestral in rng.uniform(0.05, 0.5, loci):
-            frequencies = rng.beta(ancestral * concentration, (1 - ancestral) * concentration, K)
-            writer.write(
-                (rng.random((2, individuals)) < proportions @ frequencies).sum(axis=0, dtype=np.int8)
-            )
-    return proportions
+    return popstrata.simulate(
+        out=folder,
+        seed=given.seed,
+        individuals=individuals,
+        loci=loci,
+        populations=K,
+        admixture=given.alpha,
+        fst=given.fst,
+        frequency_range=(0.1, 0.5),
+        informative_share=0,
+        risk_pattern="none",
+    ).proportions
 
 
 def error(proportions: F64, truth: F64) -> float:
@@ -80,8 +81,8 @@ def main() -> None:
     print("| K | Program | Wall, s | CPU, s | Log-likelihood | Error |\n|---|---|---|---|---|---|")
     for K in given.K:
         with tempfile.TemporaryDirectory() as folder:
-            bed = given.bed or Path(folder, "admixed.bed")
-            truth = simulate(bed, K, given) if given.simulate else None
+            bed = given.bed or Path(folder, "study.bed")
+            truth = simulate(Path(folder), K, given) if given.simulate else None
             if given.K[0] == K:
                 ours(bed, K, given.threads, given.seed)  # fills the compile cache and the page cache
             compare(bed, K, truth, given)

@@ -44,6 +44,7 @@ def _fit(name: str, *arguments: object) -> AdmixtureFit:
 
 
 def fastmixture2(bed: Path, K: int, threads: int = 1, seed: int = 1) -> AdmixtureFit:
+    """It refuses a file with a locus that does not vary."""
     return _fit("fastmixture2", "-b", bed.absolute().with_suffix(""), "-k", K, "-t", threads, "-s", seed)
 
 

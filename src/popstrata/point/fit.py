@@ -80,7 +80,7 @@ class PointFit:
             return
         if not self.steps:
             self._frequencies[:] = pooled_frequencies(self._data)
-        if not self.steps or (self._falls[0] and self._age[0]):  # old curvatures may have caused the fall
+        if not self.steps or (self._falls[0] and self._age[0]):  # old curvatures may be to blame
             self._keep(profile(self._data, self._proportions, self._frequencies, with_curvatures=True))
         else:
             self._try_a_move()
