@@ -9,7 +9,7 @@ import numpy as np
 from popstrata.chunks import Genotypes
 from popstrata.point.guesses import component_count
 from popstrata.point.profile import Profile, pooled_frequencies, profile
-from popstrata_kernels.arrays import F64, Array
+from popstrata_kernels.arrays import F32, F64, Array
 from popstrata_kernels.newton import FLOOR, step_proportions
 
 MOST_STEPS = 1000
@@ -57,9 +57,9 @@ class PointFit:
         return self._proportions.T.copy()
 
     @property
-    def frequencies(self) -> F64:
-        """[population, allele]"""
-        return self._frequencies.astype(np.float64)
+    def frequencies(self) -> F32:
+        """[population, allele]. It is large, so this is no copy, and the next step changes it."""
+        return self._frequencies
 
     @property
     def converged(self) -> bool:
