@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from popstrata import choice
+from popstrata.association.structure import component_bytes
 from popstrata.candidates import AUTO
-from popstrata.chunks import Genotypes
+from popstrata.choice import Chooser, KChoice
 from popstrata.driver.manifest import Manifest
 from popstrata.driver.streams import Streams
 from popstrata.formats.result_tables import Columns
 from popstrata.sampler.known import Known
 from popstrata.survey import Survey
-from popstrata_kernels.arrays import I8, I64
 
 log = logging.getLogger("popstrata")
 
@@ -36,7 +35,7 @@ def is_open(manifest: Manifest) -> bool:
 
 
 def working_bytes(manifest: Manifest) -> int:
-    return choice.working_bytes(len(manifest.labels), max(_most(manifest), manifest.settings.K))
+    return component_bytes(len(manifest.labels))
 
 
 def count_known_populations(manifest: Manifest) -> None:
@@ -48,13 +47,19 @@ def count_known_populations(manifest: Manifest) -> None:
 
 
 def decide(streams: Streams, survey: Survey, manifest: Manifest) -> None:
-    labels, related = np.array(manifest.labels, np.int8), survey.pairs.astype(np.int64)
+    most = _most(manifest)
     with streams.opened(survey.panel) as data:
-        if most := _most(manifest):
-            _decide_k(data, labels, related, most, manifest)
+        chooser = Chooser(
+            data,
+            np.array(manifest.labels, np.int8),
+            survey.pairs.astype(np.int64),
+            most or manifest.settings.K,
+        )
+        if most:
+            _decide_k(chooser.k(), manifest)
         if manifest.settings.ancestry == AUTO:
-            found = choice.choose_ancestry(data, labels, related, manifest.settings.K)
-            manifest.choice["ancestry"] = {name: _plain(value) for name, value in vars(found).items()}
+            found = chooser.ancestry(manifest.settings.K)
+            manifest.choice["ancestry"] = {name: _plain(value) for name, value in found._asdict().items()}
             manifest.settings = replace(
                 manifest.settings, ancestry="admixed" if found.admixed else "discrete"
             )
@@ -62,17 +67,18 @@ def decide(streams: Streams, survey: Survey, manifest: Manifest) -> None:
 
 def _plain(value: Any) -> Any:
     """JSON has no NaN, and more digits would only show the processor."""
-    if isinstance(value, np.ndarray):
-        return [_plain(item) for item in value.tolist()]
+    if isinstance(value, np.ndarray | np.generic):
+        return _plain(value.tolist())
+    if isinstance(value, list):
+        return list(map(_plain, value))
     return (float(f"{value:.6g}") if math.isfinite(value) else None) if isinstance(value, float) else value
 
 
-def _decide_k(data: Genotypes, labels: I8, related: I64, most: int, manifest: Manifest) -> None:
-    found = choice.choose_k(data, labels, related, most)
+def _decide_k(found: KChoice, manifest: Manifest) -> None:
     columns = {"probability": found.probabilities, **found.evidence}
     manifest.choice |= {
         "K": {name: _plain(values) for name, values in columns.items()},
-        "more": found.wants_more,
+        "more": bool(found.wants_more),
     }
     K = min(
         manifest.candidates.values or [found.K], key=lambda K: (abs(K - found.K), -found.probabilities[K - 1])

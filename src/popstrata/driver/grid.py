@@ -1,4 +1,4 @@
-"""A run over several values of K. Each is a whole run in a folder of its own, so the grid resumes as they do."""
+"""A run over several values of K. Each is a whole run in a folder of its own, and resumes like one."""
 
 import json
 import logging
@@ -100,7 +100,7 @@ def _comparison(manifest: Manifest, summaries: dict[int, dict[str, Any]]) -> Col
 
 def _best(table: Columns, name: str) -> int | None:
     values = np.asarray(table[name], float)
-    return None if np.isnan(values).all() else int(table["K"][np.nanargmax(values)])
+    return None if np.isnan(values).all() else int(table["K"][int(np.nanargmax(values))])
 
 
 def _gather(manifest: Manifest, summaries: dict[int, dict[str, Any]], folder: Path) -> None:

@@ -12,12 +12,12 @@ FOLDS = 10
 
 
 class Masked:
-    """A PlaneSource. Each individual is in one fold, and each locus hides one fold, whatever the seed and K."""
+    """A PlaneSource. The same calls are hidden whatever the seed and K."""
 
     def __init__(self, source: PlaneSource, n_individuals: int, *, only_hidden: bool = False) -> None:
         self._source, self.n_loci = source, source.n_loci
         self.allele_start, self.chromosome_start = source.allele_start, source.chromosome_start
-        # Loci take turns through many different divisions into folds, so that no two people always go together.
+        # Loci take turns through several divisions into folds, so no two people always go together.
         rng = np.random.default_rng(0)
         folds = rng.permuted(np.tile(np.arange(n_individuals) % FOLDS, (FOLDS, 1)), axis=1)
         hidden = (folds[:, None] == np.arange(FOLDS)[:, None]).reshape(-1, n_individuals)

@@ -22,4 +22,6 @@ def delta_k(evidence: dict[int, F64]) -> F64:
     """
     mean = {K: float(np.mean(values)) for K, values in evidence.items()}
     bends = [abs(mean.get(K + 1, np.nan) - 2 * mean[K] + mean.get(K - 1, np.nan)) for K in evidence]
-    return np.array(bends) / [spread(values) or np.nan for values in evidence.values()]
+    return np.array(
+        [bend / (spread(own) or np.nan) for bend, own in zip(bends, evidence.values(), strict=True)]
+    )
