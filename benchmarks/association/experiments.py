@@ -74,4 +74,13 @@ EXPERIMENTS = {
         (2,),
         data_sets=200,
     ),
+    "admixed": Experiment(
+        {
+            "Admixed, α 0.3, prevalence 10% and 50%, Fst 0.05, 600 × 1,000": Simulated(
+                _noise(600, 1000, case_share=(0.1, 0.5), fst=0.05, admixture=0.3, frequency_range=(0.02, 0.5))
+            )
+        },
+        (2,),
+        data_sets=100,
+    ),
 }

@@ -46,7 +46,7 @@ def joint_model(data: DataSet, *, K: int, seed: int) -> Outcome:
         "sets": result.sets,
         "credible_sets": result.credible_sets,
         "membership": result.membership.filter(regex=r"^pop\d"),
-        **{name: result.summary[name] for name in ("converged", "sweeps")},
+        **{name: result.summary[name] for name in ("converged", "sweeps", "ancestry")},
     }
 
 

@@ -238,6 +238,7 @@ def _cost(outcomes: list[Outcome]) -> str:
 
 SECTIONS = {
     "calibration": ("Labels that are noise", calibration),
+    "admixed": ("Labels that depend on admixed ancestry alone", calibration),
     "coat": ("Black coat in mice", coat),
     "cages": ("Noise that runs in cages", cages),
     "asthma": ("Asthma", asthma),

@@ -5,11 +5,11 @@ import hashlib
 import json
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-from benchmarks.paper.methods import METHODS
+from benchmarks.paper.methods import METHODS, Method
 from benchmarks.peers import cpu_seconds
 from popstrata.files import written_whole
 from popstrata.simulation import Scenario, simulate_study
@@ -40,6 +40,7 @@ class Job:
     replicate: int
     method: str
     settings: dict[str, Any]
+    methods: ClassVar[Mapping[str, Method]] = METHODS
 
     @property
     def seed(self) -> int:
@@ -58,7 +59,7 @@ class Job:
     def run(self, folder: Path) -> dict[str, Any]:
         study = simulate_study(self.scenario, self.seed)
         _ = study.genotypes  # built here, so that no method is charged for it
-        outcome = timed(METHODS[self.method].run, study, **self.settings)
+        outcome = timed(self.methods[self.method].run, study, **self.settings)
         record = {**self.key, "true_sets": study.sets, **outcome}
         self.path(folder).parent.mkdir(parents=True, exist_ok=True)
         with written_whole(self.path(folder)) as partial:

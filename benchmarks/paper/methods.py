@@ -89,7 +89,7 @@ def joint_model(study: Study, **settings: Any) -> Outcome:
         for row in result.sets.itertuples()
     ]
     membership = result.membership[[f"pop{k + 1}" for k in range(K)]].to_numpy(float)
-    summary = {name: result.summary.get(name) for name in ("converged", "sweeps")}
+    summary = {name: result.summary.get(name) for name in ("converged", "sweeps", "ancestry")}
     return {**_clustering(membership, study), "signals": signals, **summary}
 
 

@@ -73,12 +73,15 @@ def scan_loci(
     weights: F64,
     marginal: Fitted,
     row_start: I64,
+    admixed: bool,
     progress: Callable[[int], None],
 ) -> Alleles:
     """`marginal` is the cohort's fit with no term. `progress` hears how many loci are done."""
     shape = (int(row_start[-1]), 1 + len(weights))
     tests = Tests(*np.empty((3, *shape), np.float32), *np.empty((2, shape[0]), np.float32))
     result = Alleles(row_start, tests, np.empty(shape, np.float32), np.empty(shape[0], np.float32))
+    # Under admixture, a mean that is weighted by one population's shares holds the others' alleles too.
+    unmixing = np.linalg.pinv(weights @ weights.T) * weights.sum(axis=1) if admixed else np.eye(len(weights))
     calibrate, done = calibration(weights, marginal.model), 0
 
     def test(tester: LocusTester, ranges: list[tuple[int, int]], first: int, last: int) -> None:
@@ -90,7 +93,8 @@ def scan_loci(
             sizes = result.sizes[rows] = doses.sizes.sum(axis=1)
             with np.errstate(invalid="ignore"):
                 result.frequencies[rows, 0] = np.sum(doses.frequencies * doses.sizes, axis=1) / sizes
-            result.frequencies[rows, 1:] = np.where(doses.sizes > 0, doses.frequencies, np.nan)
+            own = np.where(doses.sizes > 0, doses.frequencies, result.frequencies[rows, :1]) @ unmixing.T
+            result.frequencies[rows, 1:] = np.where(doses.sizes > 0, own.clip(0, 1), np.nan)
 
     for null, loci in _all_models(data, cohort, weights, marginal):
         runs = np.flatnonzero(np.diff(loci, prepend=False, append=False)).reshape(-1, 2).tolist()

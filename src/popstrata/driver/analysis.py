@@ -9,7 +9,6 @@ from popstrata.association.null import Fitted
 from popstrata.driver.progress import Progress
 from popstrata.driver.study import Study
 from popstrata.sampler import label_free
-from popstrata.sampler.admixed import AdmixedAncestry
 from popstrata.sampler.bayes_disease import BayesDisease
 from popstrata.sampler.chains import Chains
 from popstrata.sampler.disease_prior import uncertainty
@@ -29,7 +28,9 @@ class Analysis:
     alleles: Alleles
 
 
-def analyse(study: Study, chains: Chains | None, findings: Findings) -> tuple[Findings, Analysis | None]:
+def analyse(
+    study: Study, chains: Chains | None, findings: Findings, admixed: bool
+) -> tuple[Findings, Analysis | None]:
     """The findings come back with their signals refined."""
     data, cohort, modes = study.data, study.cohort, list(findings.modes)
     memberships = [found.mode.membership for found in modes]
@@ -52,9 +53,8 @@ def analyse(study: Study, chains: Chains | None, findings: Findings) -> tuple[Fi
     weights, progress = cohort.weights(memberships[0]), Progress("loci tested")
     marginal, row_start = cohort.null(weights), row_starts(study.store.allele_start)
     alleles = scan_loci(
-        data, cohort, weights, marginal, row_start, lambda done: progress.show(done, data.n_loci)
+        data, cohort, weights, marginal, row_start, admixed, lambda done: progress.show(done, data.n_loci)
     )
-    admixed = chains and isinstance(chains.model, AdmixedAncestry)
     doubt = (
         chains.model.uncertainty() if chains and admixed else uncertainty(memberships[0][None]) * bool(chains)
     )

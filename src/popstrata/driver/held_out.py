@@ -16,7 +16,7 @@ from popstrata_kernels.admixture import add_log_likelihoods
 from popstrata_kernels.arrays import F64, Array
 from popstrata_kernels.copies import by_tile
 
-_CHAINS, _SWEEPS, _BURN_IN = 2, 200, 120
+_CHAINS, _SWEEPS, _BURN_IN = 2, 140, 80
 # Maximum likelihood gives an allele that it has not seen no chance at all.
 _UNSEEN = 1e-4
 

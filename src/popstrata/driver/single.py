@@ -54,7 +54,7 @@ class Single:
         with open_study(
             work.store, work.survey, work.covariates, manifest, work.resources, work.interrupts
         ) as study:
-            chains = None
+            chains, admixed = None, settings.ancestry == "admixed"
             if settings.method == "point":
                 outcome = self._estimate(study, resuming)
             else:
@@ -63,10 +63,8 @@ class Single:
                 outcome = self._sample(study, chains, resuming)
             with work.interrupts.at_once("after the last sweep"):
                 modes = [found.mode for found in outcome.findings.modes]
-                divergences = [
-                    fst(study.panel.data, mode.membership, settings.ancestry == "admixed") for mode in modes
-                ]
-                findings, analysis = analyse(study, chains, outcome.findings)
+                divergences = [fst(study.panel.data, mode.membership, admixed) for mode in modes]
+                findings, analysis = analyse(study, chains, outcome.findings, admixed)
                 held_out = None
                 if manifest.in_grid:
                     with study.masked() as (shown, hidden):
