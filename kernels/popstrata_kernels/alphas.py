@@ -80,7 +80,7 @@ def _update_group(stream: U64, prior: AlphaPrior, chain: int, counts: F64, alpha
             widest = 2 / min(prior.shapes[chain, moved % n_populations], 1.0)
             factor = _step(stream, 2 / math.sqrt(counts.shape[1] + 1), widest)
             for k in range(n_populations):
-                trial[k] = alphas[k] * (factor if moved == k or moved == n_populations else 1.0)
+                trial[k] = alphas[k] * (factor if (moved == k) | (moved == n_populations) else 1.0)
             log_ratio = _log_prior(prior, chain, trial) - _log_prior(prior, chain, alphas)
             if log_ratio == -np.inf:
                 continue
@@ -132,7 +132,7 @@ def _log_density_of_locations(alphas: Array, mean: float, weight: float) -> floa
 def update_locations(
     keys: U64, sweep: int, alphas: F64, largest: float, largest_weight: float, means: F64, weights: F64
 ) -> None:
-    """Each location's α is Gamma(r · mean, rate r) (Hubisz et al. 2009). Update means[chain, population] and r."""
+    """Update means[chain, population] and r, where each location's α is Gamma(r · mean, rate r)."""
     n_chains, n_locations, n_populations = alphas.shape
     narrowest = 0.5 / math.sqrt(n_locations)
     for chain in range(n_chains):

@@ -13,6 +13,7 @@ from popstrata.driver.budget import import_bytes
 from popstrata.driver.interrupts import Interrupts
 from popstrata.driver.manifest import Manifest
 from popstrata.driver.progress import Progress
+from popstrata.driver.recessive_alleles import recessive_names
 from popstrata.errors import InputError
 from popstrata.files import file_digest
 from popstrata.formats import ReadOptions
@@ -21,6 +22,7 @@ from popstrata.formats.covariate_checks import check_covariates
 from popstrata.formats.covariate_coding import Covariates
 from popstrata.formats.covariates import covariates_from_array, read_covariates
 from popstrata.formats.labels import describe_labels
+from popstrata.formats.recessives import read_recessives
 from popstrata.formats.sheets import read_groups, read_labels
 from popstrata.formats.source import counted
 from popstrata.genotypes import CASE, CONTROL, UNLABELLED, Samples
@@ -194,6 +196,21 @@ def reference_of(samples: Samples, given: Any) -> list[int]:
     if flags.shape != (len(samples),) or not np.isin(flags, (0, 1)).all():
         raise InputError(f"reference= needs True or False for each of the {len(samples)} individuals.")
     return [int(flag) for flag in flags]
+
+
+def recessive_of(store: Store, manifest: Manifest, given: Any) -> list[str]:
+    sheet, settings = manifest.sheets.recessive, manifest.settings
+    if given is None and sheet is None:
+        return []
+    if settings.method == "point" or settings.frequencies == "drifted":
+        raise InputError(
+            "Recessive alleles need one of STRUCTURE's priors. "
+            "Give --frequencies correlated or independent, and not --method point."
+        )
+    if sheet is not None:
+        names = store.read_loci(0, store.n_loci).names[np.argsort(store.input_index)]
+        return read_recessives(Path(sheet), names.tolist())
+    return recessive_names(given, store.n_loci)
 
 
 def without_placeholders(samples: Samples, manifest: Manifest, given: Any) -> Samples:

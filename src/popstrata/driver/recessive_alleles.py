@@ -1,7 +1,7 @@
 """Finds the users' recessive alleles in a store, and makes room for those that nobody shows."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -37,16 +37,19 @@ def _number_of(name: str, alleles: list[str]) -> int:
     return len(alleles)
 
 
-def find_hidden(recessive: Sequence[object], store: Store) -> Hidden:
-    """From a name for each locus in the input's order: an allele, "" for none, or "*" for unknown dosage."""
-    if isinstance(recessive, str) or len(recessive) != store.n_loci:
+def recessive_names(given: Sequence[object], n_loci: int) -> list[str]:
+    if not hasattr(given, "__len__") or isinstance(given, Mapping) or len(given) != n_loci:
         raise InputError(
-            f"recessive= must name an allele for each of the {store.n_loci:,} loci, in the input's order. "
+            f"recessive= must name an allele for each of the {n_loci:,} loci, in the input's order. "
             'Give "" where a locus has none.'
         )
     # NaN, which is how pandas reads an empty cell, differs from itself.
-    names = np.array(["" if x is None or x != x else str(x).strip() for x in recessive], object)
-    names, numbers = names[store.input_index], np.full(store.n_loci, NONE, np.int16)
+    return ["" if x is None or x != x else str(x).strip() for x in given]
+
+
+def find_hidden(recessive: Sequence[str], store: Store) -> Hidden:
+    """From a name for each locus in the input's order: an allele, "" for none, or "*" for unknown dosage."""
+    names, numbers = np.array(recessive, object)[store.input_index], np.full(store.n_loci, NONE, np.int16)
     for start in range(0, store.n_loci, _LOCI_AT_ONCE):
         loci = store.read_loci(start, min(start + _LOCI_AT_ONCE, store.n_loci))
         for locus, name in enumerate(names[start : start + len(loci)]):

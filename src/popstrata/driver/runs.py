@@ -98,6 +98,7 @@ class Run:
                     inputs.reference_of(samples, arrays.reference),
                 )
                 inputs.check_samples(samples, manifest)
+                manifest.recessive = inputs.recessive_of(store, manifest, arrays.recessive)
                 choosing.count_known_populations(manifest)
                 labels = samples.labels
                 if covariates := inputs.covariates_of(samples, manifest.sheets, arrays.covariates):

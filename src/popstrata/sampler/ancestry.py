@@ -8,11 +8,24 @@ from popstrata.chunks import Block, Genotypes, to_mask
 from popstrata.sampler import start
 from popstrata.sampler.known import Known
 from popstrata.sampler.parts import Ancestry, DiseaseModel, FrequencyPrior, Part
+from popstrata.sampler.recessives import Recessives
 from popstrata.sampler.schedule import Schedule
 from popstrata.settings import Settings
 from popstrata_kernels import membership
-from popstrata_kernels.arrays import F32, F64, I16, I64, Array
+from popstrata_kernels.arrays import F32, F64, I16, I32, I64, Array
 from popstrata_kernels.frequencies import Visit
+
+Versions = list[tuple[slice, Block]]
+"""A chunk's genotypes for some chains each. Chains differ only where calls are ambiguous."""
+
+
+def joined(by_version: list[I32]) -> I32:
+    return by_version[0] if len(by_version) == 1 else np.concatenate(by_version)
+
+
+def as_frequencies(logs: F32) -> F32:
+    """None is so small as to be subnormal, and slow."""
+    return np.exp(np.maximum(logs, np.float32(-60)))
 
 
 class AncestryModel(Part):
@@ -39,6 +52,27 @@ class AncestryModel(Part):
         self._statistics = np.zeros((settings.chains, 2 + settings.K))
         self.by_population = [ancestry.masks, ancestry.log_sizes, ancestry.weights, self._statistics[:, 2:]]
         self._parts: dict[str, Part] = {}
+        self._recessives = None if known.hidden is None else Recessives(data, known.hidden)
+        self._current = np.empty((*ancestry.log_sizes.shape, 0), np.float32)
+        if self._recessives:
+            self._remember_frequencies()
+
+    def _remember_frequencies(self) -> None:
+        """For a model whose next sweep starts from them."""
+        if "frequencies" not in self.state:
+            shape = (*self._ancestry.log_sizes.shape, self._data.n_alleles)
+            self._current = self.state["frequencies"] = np.full(shape, 0.5, np.float32)
+            self.by_population.append(self._current)
+
+    def _frequencies_of(self, block: Block) -> F32:
+        """A view, as [chain, population, allele]."""
+        return self._current[..., block.first_allele :][..., : block.chunk.locus.size]
+
+    def _versions(self, block: Block, visit: Visit, memberships: F32) -> Versions:
+        if self._recessives is None:
+            return [(slice(None), block)]
+        chunks = self._recessives.complete(block, visit, memberships, self._frequencies_of(block))
+        return [(slice(i, i + 1), block._replace(chunk=chunk, derived={})) for i, chunk in enumerate(chunks)]
 
     def _include(self, name: str, part: Part) -> None:
         self._parts[name] = part
@@ -65,7 +99,7 @@ class AncestryModel(Part):
         return Visit(self._ancestry.keys, sweep, keep, block.number, block.start, block.first_allele)
 
     def weigh(self, sweep: int, keep: bool, disease: DiseaseModel) -> None:
-        """Read the genotypes, showing them to the disease model too. Draw frequencies, and set the weights."""
+        """Show the genotypes to the disease model too, draw the frequencies, and set the weights."""
         raise NotImplementedError
 
     def draw(self, sweep: int, keep: bool, label_chances: F32) -> None:
@@ -107,7 +141,7 @@ class AncestryModel(Part):
     def observe(self) -> dict[str, Array]:
         statistics = self._statistics
         values: dict[str, Array] = {
-            "log_likelihood": self.log_likelihood,
+            "log_likelihood": (self._recessives or self).log_likelihood,
             "label_log_likelihood": statistics[:, 0],
         }
         values |= {"moved": statistics[:, 1], "share": statistics[:, 2:]}

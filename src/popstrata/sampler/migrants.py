@@ -50,9 +50,9 @@ class KnownPopulations(AdmixedAncestry):
         self._log_odds.fill(0)
         super().weigh(sweep, keep, disease)
 
-    def _see(self, block: Block, frequencies: F32, thread: int) -> None:
+    def _see(self, chains: slice, block: Block, frequencies: F32, thread: int) -> None:
         calls = unpack_calls(block.chunk, self._data.n_individuals)
-        add_migrant_log_odds(calls, frequencies, self._homes, self._log_odds[thread])
+        add_migrant_log_odds(calls, frequencies, self._homes, self._log_odds[thread, chains])
 
     def draw(self, sweep: int, keep: bool, label_chances: F32) -> None:
         fixed, foreign = self._fixed, self._foreign

@@ -56,7 +56,7 @@ def effective_size(draws: Array) -> float:
 
 
 def joint_mixing(draws: Array) -> tuple[float, float]:
-    """Split R-hat and the effective size of many variables [draw, chain, variable], with their variances added.
+    """Split R-hat and the effective size of draws[draw, chain, variable], with all variances added.
 
     The differences between half chains are then known well enough to give the effective size directly.
     """
