@@ -107,6 +107,25 @@ def test_proportions_follow_their_posterior(run, tmp_path):
         assert found.membership_intervals[f"pop1_{end}"].to_numpy() == pytest.approx(bounds, abs=0.035)
 
 
+def test_a_point_run_gives_the_most_likely_proportions(run, tmp_path):
+    dosages, grid = draw_dosages(3, [[0.3, 0.7, 0], [1, 0, 0], [0.5, 0.5, 0]]), np.linspace(0, 1, 2001)
+    folder = changed(run, tmp_path, ancestry="admixed", settings={"method": "point"}, individuals=10**9)
+    found = popstrata.assign(folder, write_vcf(tmp_path / "a.vcf", dosages), **QUIET)
+    logs = np.log(snp_chances(run, dosages, range(N_LOCI)) @ [grid, 1 - grid]).sum(axis=1)
+    assert found.membership.pop1.to_numpy() == pytest.approx(grid[logs.argmax(axis=1)], abs=1e-3)
+
+
+def test_many_loci_do_not_leave_proportions_near_their_start(tmp_path):
+    rng = np.random.default_rng(6)
+    frequencies, shares = rng.beta(2, 2, (3, 20_000)), rng.dirichlet([0.2] * 3, 10)
+    groups = np.arange(3).repeat(40)
+    options = {"method": "paper", "sweeps": 4, "populations": groups, "start": "populations"}
+    popstrata.run(rng.binomial(2, frequencies[groups]), K=3, out=tmp_path / "run", **options, **QUIET)
+    folder = changed(tmp_path / "run", tmp_path, ancestry="admixed", alpha=[0.2] * 3)
+    found = popstrata.assign(folder, rng.binomial(2, shares @ frequencies), draws=30, **QUIET)
+    assert memberships(found) == pytest.approx(shares, abs=0.05)
+
+
 def test_strangers_are_flagged_and_the_run_is_untouched(run, tmp_path, capsys):
     before = {path: path.read_bytes() for path in run.iterdir()}
     words = ["assign", str(run), str(write_vcf(tmp_path / "a.vcf", NEW)), "--out", str(tmp_path / "out")]

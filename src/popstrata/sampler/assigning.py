@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from popstrata.chunks import Block, Genotypes, to_mask
+from popstrata.point.given import best_proportions
 from popstrata.sampler.admixed import AdmixedAncestry
+from popstrata.sampler.chains import chain_keys
 from popstrata.sampler.discrete import DiscreteAncestry
 from popstrata.sampler.known import Known
 from popstrata.sampler.parts import Ancestry, DiseaseModel, FrequencyPrior
@@ -15,13 +17,14 @@ from popstrata.settings import Settings
 from popstrata_kernels.arrays import F32, F64, Array
 from popstrata_kernels.frequencies import Visit
 
-BURN_IN = 64
+_BURN_IN, _FIRST_BLUR = 64, 0.01
 
 
 class Populations(NamedTuple):
     frequencies: F32  # [population, allele]
     shares: F64  # [population]
-    alphas: F64 | None  # [population], or None if ancestry is discrete
+    admixed: bool
+    alphas: F64 | None  # [population]; without them, proportions are at the maximum of the likelihood
 
 
 class FixedFrequencies(FrequencyPrior):
@@ -36,14 +39,14 @@ class FixedFrequencies(FrequencyPrior):
 def assign_memberships(
     data: Genotypes, populations: Populations, kept: int, seed: int, progress: Callable[[int, int], None]
 ) -> tuple[F64, Array | None]:
-    """Memberships [population, individual], and under admixture some draws [population, draw, individual]."""
-    n_populations, sweeps = len(populations.shares), BURN_IN + kept
+    """Memberships [population, individual], and if sampled, some draws [population, draw, individual]."""
+    n_populations, sweeps = len(populations.shares), _BURN_IN + kept
     settings = Settings(
-        n_populations, chains=1, sizes="equal", infer_alpha="no", sweeps=sweeps, burn_in=BURN_IN
+        n_populations, chains=1, sizes="equal", infer_alpha="no", sweeps=sweeps, burn_in=_BURN_IN, seed=seed
     )
     schedule, shape = Schedule(settings), (1, n_populations, data.n_individuals)
     ancestry = Ancestry(
-        keys=np.random.SeedSequence(seed).generate_state(1, np.uint64).astype(np.uint64),
+        keys=chain_keys(settings),
         populations=np.zeros((1, data.n_individuals), np.int16),
         masks=to_mask(np.broadcast_to(np.arange(n_populations)[:, None] == 0, shape)),
         log_sizes=np.log(populations.shares[None].clip(1e-30), dtype=np.float32),
@@ -52,11 +55,17 @@ def assign_memberships(
     )
     fixed, no_disease = FixedFrequencies(populations.frequencies), DiseaseModel(ancestry)
     parts = data, ancestry, fixed, settings, schedule, Known.of([""] * data.n_individuals)
-    if populations.alphas is None:
+    if not populations.admixed:
         DiscreteAncestry(*parts).weigh(0, False, no_disease)
         return ancestry.weights[0].astype(np.float64), None
+    best = best_proportions(data, populations.frequencies)
+    if populations.alphas is None:
+        return best, None
     model, sums = AdmixedAncestry(*parts), np.zeros(shape)
     model.state["alphas/alphas"][:] = populations.alphas
+    # From far away the sampler's long steps are all refused, and its short ones take thousands of sweeps.
+    model.state["proportions"][:] = model.state["anchors"][:] = best + _FIRST_BLUR * (1 / len(best) - best)
+    model.state["frequencies"][:] = populations.frequencies
     while not schedule.finished:
         model.weigh(schedule.sweep, schedule.keeps, no_disease)
         model.draw(schedule.sweep, schedule.keeps, no_disease.label_chances)

@@ -108,7 +108,7 @@ class Assigner:
         if 2 * counts["no_allele_in_common"] > shared:
             raise InputError(
                 f"{counts['no_allele_in_common']:,} of the {shared:,} shared loci have no allele in common "
-                f"with the run, which has alleles like {_examples(run)}. The new ones are like {_examples(new)}. "
+                f"with the run, whose alleles are like {_examples(run)}. New ones: {_examples(new)}. "
                 "Name the alleles as the run's genotypes did."
             )
         if counts["loci_used"] < least:
@@ -143,13 +143,13 @@ class Assigner:
     def _plan(self, layout: Layout, source: WithUnseen, reference: Reference) -> tuple[int, int]:
         """The threads, and how many chunks stay in memory."""
         K, n_individuals = len(reference.populations.shares), layout.n_individuals
-        admixed = reference.populations.alphas is not None
+        admixed = reference.populations.admixed
         n_alleles = np.array([source.allele_start[b] - source.allele_start[a] for a, b, _ in layout.spans])
         # Under admixture each chunk is also held as copies: half a byte for an allele and an individual.
         sizes = layout.sizes + admixed * n_alleles * (n_individuals // 2 + 64)
         each_pair = 100 + admixed * (2 * Thinned.slots((1, K, n_individuals)) + 24 * K)
         shared = K * (8 * int(n_alleles.sum()) + n_individuals * each_pair)
-        each_thread = int(4 * sizes.max() + 48 * K * n_alleles.max() + 16 * K * (K + 4) * n_individuals)
+        each_thread = int(4 * sizes.max() + 48 * K * n_alleles.max() + 24 * K * (K + 4) * n_individuals)
         allowed = budget.divide(self.resources, shared, each_thread, "assignment", ", or fewer individuals")
         resident = np.searchsorted(np.cumsum(sizes), allowed.spare_bytes * admixed, side="right")
         return allowed.threads, int(resident)
@@ -157,16 +157,16 @@ class Assigner:
     def _write(self, translation: Translation, memberships: F64, draws: Array | None) -> None:
         """The summary goes first and comes last, so that it only ever stands beside its own tables."""
         samples, run = translation.store.samples, translation.reference.summary
-        alphas = translation.reference.populations.alphas
+        *_, admixed, alphas = translation.reference.populations
         best = np.arange(len(memberships))[:, None] == memberships.argmax(axis=0)
-        fits = judge(*translation.weigh(best * 1.0 if draws is None else memberships))
+        fits = judge(*translation.weigh(memberships if admixed else best * 1.0))
         tables = {"membership": [membership_table(samples, memberships, fits)]}
         if draws is not None:
             tables["membership_intervals"] = interval_table(samples, draws, self.options.interval)
         summary = {
             "version": result.ASSIGNMENT_VERSION,
             "K": run["K"],
-            "ancestry": "discrete" if alphas is None else "admixed",
+            "ancestry": "admixed" if admixed else "discrete",
             "alpha": None if alphas is None else alphas.tolist(),
             "individuals": len(samples),
             "outliers": int(fits["outlier"].sum()),

@@ -39,10 +39,11 @@ def read_reference(folder: Path) -> Reference:
         loci, frequencies = _usable(table, summary["K"], _places(folder, summary))
         shares, alphas = np.array(summary["population_shares"], float), None
         floors = np.full(len(shares), _RAREST)
+        admixed = summary.get("ancestry") == "admixed" and len(shares) > 1
         if summary["settings"]["method"] == "point":
             # An estimate of 0 would rule a population out. It becomes half a copy in its diploid members.
             floors = 0.5 / (2 * summary["individuals"] * shares + 1)
-        if summary.get("ancestry") == "admixed" and len(shares) > 1:
+        elif admixed:
             alphas = np.array(summary.get("alpha") or np.ones(len(shares)), float)
     except InputError:
         raise
@@ -56,7 +57,9 @@ def read_reference(folder: Path) -> Reference:
     frequencies = np.maximum(frequencies, floors[:, None])
     totals = np.add.reduceat(frequencies, loci.allele_start[:-1], axis=1)
     frequencies /= np.repeat(totals, np.diff(loci.allele_start), axis=1)
-    return Reference(summary, loci, Populations(frequencies.astype(np.float32, order="C"), shares, alphas))
+    return Reference(
+        summary, loci, Populations(frequencies.astype(np.float32, order="C"), shares, admixed, alphas)
+    )
 
 
 def _places(folder: Path, summary: dict[str, Any]) -> pd.DataFrame:
