@@ -190,6 +190,10 @@ def test_what_does_not_match_is_refused(run, tmp_path):
         popstrata.assign(run, pd.DataFrame(NEW, columns=[f"rs{i}" for i in range(N_LOCI)]), **QUIET)
     with pytest.raises(InputError, match="holds no whole results"):
         popstrata.assign(tmp_path, NEW, **QUIET)
+    options = {"K": 2, "ancestry": "discrete", "sweeps": 4, "recessive": ["0"] * N_LOCI}
+    popstrata.run(np.where(NEW == 1, 2, NEW), out=tmp_path / "dominant", **options, **QUIET)
+    with pytest.raises(InputError, match="has recessive alleles"):
+        popstrata.assign(tmp_path / "dominant", NEW, **QUIET)
 
 
 @pytest.mark.parametrize("archive", ["version1", "version2"])
