@@ -8,7 +8,7 @@ from scipy.stats import binom
 
 from popstrata import store as stores
 from popstrata.chunks import to_mask
-from popstrata.driver.recessive_alleles import WithUnseen, find_hidden
+from popstrata.driver.recessive_alleles import WithUnseen, find_hidden, recessive_names
 from popstrata.errors import InputError
 from popstrata.formats.recessives import read_recessives
 from popstrata.formats.source import plain_samples
@@ -53,7 +53,7 @@ def store(tmp_path):
 
 
 def hidden_in(store):
-    return find_hidden([name for _, name, _ in LOCI][::-1], store)
+    return find_hidden(recessive_names([name for _, name, _ in LOCI][::-1], len(LOCI)), store)
 
 
 def test_named_alleles_are_found_and_unseen_ones_added(store):
@@ -62,7 +62,7 @@ def test_named_alleles_are_found_and_unseen_ones_added(store):
     source = WithUnseen(store, hidden.unseen, hidden.names)
     assert source.read_loci(1, 5).alleles.tolist() == [*"010", "null", *"012012", "null"]
     with pytest.raises(InputError, match="each of the 10 loci"):
-        find_hidden(["0"], store)
+        recessive_names(["0"], len(LOCI))
 
 
 def test_genotypes_are_drawn_from_their_conditional(store):
