@@ -19,12 +19,13 @@ from popstrata_kernels import exchange
 from popstrata_kernels.admixture import add_derivatives, add_log_likelihoods
 from popstrata_kernels.arrays import F32, F64, I32, I64, Array
 from popstrata_kernels.copies import by_tile, list_copies
+from popstrata_kernels.membership import weigh_populations
 from popstrata_kernels.origins import draw_origins
 
 # A stand-in that is a little too flat costs little, and one that is too steep hides the tails.
 _FLATTENING = 0.9
 _SLOWEST_ANCHOR, _BLUR, _FIRST_BLUR = 0.04, 1e-3, 0.01
-_COST_A_POPULATION = 25.0
+_COST_A_POPULATION, _LEAST_MARKED = 25.0, np.float32(1e-12)
 
 
 def _drift_of(frequencies: F64) -> float:
@@ -60,6 +61,7 @@ class AdmixedAncestry(AncestryModel):
         self._slopes = np.zeros((data.n_threads, *padded))
         self._log_likelihoods = np.zeros((data.n_threads, 2, n_chains, padded[2]))
         self._proposed, self._gains = self._proportions.copy(), np.zeros((n_chains, n_individuals))
+        self._marked = np.ones(shape, np.float32)
         self._completed: dict[int, Versions] = {}
         self._cost = _COST_A_POPULATION * n_chains * n_populations
 
@@ -119,7 +121,7 @@ class AdmixedAncestry(AncestryModel):
         self._origins.fill(0)
         self._slopes.fill(0)
         data.each_chunk(visit, cost=self._cost + search_cost)
-        self._frequencies.finish(sweep, self._schedule.just_begun, None, None)
+        self._finish_frequencies(sweep)
         np.sum(self._slopes, axis=0, out=surrogate.slopes)
         if curves:
             summed = curvatures.sum(axis=0)[..., :n_individuals].swapaxes(1, 2)
@@ -130,7 +132,23 @@ class AdmixedAncestry(AncestryModel):
         self._alphas.prepare(sweep)
         draw = partial(self._alphas.draw, sweep, counts, self._proportions)
         data.split(len(own.keys), draw, seconds_each=5e-8 * counts[0].size)
-        own.weights[:] = self._proportions
+        self._set_weights()
+
+    def _finish_frequencies(self, sweep: int) -> None:
+        """The carriers of a strong signal are oversampled where it acts, so carrying it says whose risks apply.
+
+        Without that, a carrier with little of that population would pass for evidence of the signal in others.
+        """
+        log_odds, common = self._room_for_log_odds(1)
+        self._frequencies.finish(sweep, self._schedule.just_begun, log_odds[0], common[0])
+        self._marked.fill(1)
+        if log_odds.any():
+            weigh_populations(0, len(self._marked), log_odds, common, self._ancestry.log_sizes, self._marked)
+            self._marked += _LEAST_MARKED
+
+    def _set_weights(self) -> None:
+        weights = np.multiply(self._proportions, self._marked, out=self._ancestry.weights)
+        weights /= weights.sum(axis=1, keepdims=True)
 
     def _follow(self) -> None:
         """During burn-in the anchors are running means of the proportions."""
@@ -161,8 +179,8 @@ class AdmixedAncestry(AncestryModel):
         """Anything else that needs a chunk and its new frequencies."""
 
     def draw(self, sweep: int, keep: bool, label_chances: F32) -> None:
-        self._exchange(sweep, label_chances)
-        self._ancestry.weights[:] = self._proportions
+        self._exchange(sweep, label_chances * self._marked)
+        self._set_weights()
         super().draw(sweep, keep, label_chances)
 
     def _exchange(self, sweep: int, label_chances: F32) -> None:
@@ -175,6 +193,9 @@ class AdmixedAncestry(AncestryModel):
             )
 
         data.split(len(keys), propose, seconds_each=1e-7 * self._proposed[0].size)
+        if self._schedule.forming:
+            # Far from the posterior the stand-in promises more than there is, and any real gain will do.
+            np.minimum(self._gains, 0, out=self._gains)
         both = by_tile(self._proportions), by_tile(self._proposed)
 
         def visit(block: Block, thread: int) -> None:

@@ -14,6 +14,7 @@ from popstrata.settings import Settings
 from popstrata_kernels import membership
 from popstrata_kernels.arrays import F32, F64, I16, I32, I64, Array
 from popstrata_kernels.frequencies import Visit
+from popstrata_kernels.product import lane_layout
 
 Versions = list[tuple[slice, Block]]
 """A chunk's genotypes for some chains each. Chains differ only where calls are ambiguous."""
@@ -56,6 +57,13 @@ class AncestryModel(Part):
         self._current = np.empty((*ancestry.log_sizes.shape, 0), np.float32)
         if self._recessives:
             self._remember_frequencies()
+
+    def _room_for_log_odds(self, n_threads: int) -> tuple[F64, F64]:
+        """As the membership kernels take them."""
+        n_vectors, width = lane_layout(self._settings.chains * (self._settings.K - 1))
+        return np.zeros((n_threads, n_vectors, self._data.n_individuals, width)), np.zeros(
+            (n_threads, n_vectors * width)
+        )
 
     def _remember_frequencies(self) -> None:
         """For a model whose next sweep starts from them."""

@@ -12,7 +12,7 @@ from popstrata.genotypes import CASE, CONTROL
 from popstrata.sampler.advice import Adviser
 from popstrata.sampler.candidates import Shortlist
 from popstrata.sampler.code_pool import CodePool
-from popstrata.sampler.disease_prior import signal_prior, spread_chances, vagueness
+from popstrata.sampler.disease_prior import signal_prior, spread_chances, uncertainty, vagueness
 from popstrata.sampler.favoured import favoured_sets
 from popstrata.sampler.parts import Ancestry, DiseaseModel
 from popstrata.sampler.sets import SetSpace
@@ -206,7 +206,7 @@ class BayesDisease(DiseaseModel):
 
     def strong_sets(self) -> list[list[int]]:
         # Where memberships are certain anyway, the loci are left as they are.
-        if self.prior is None or self.ancestry.uncertainty[0] < _NEGLIGIBLE_UNCERTAINTY:
+        if self.prior is None or uncertainty(self.ancestry.weights) < _NEGLIGIBLE_UNCERTAINTY:
             return []
         disease, votes = self.disease, Counter[tuple[int, ...]]()
         for chain, slot in np.argwhere(disease.signals[..., SIZE]):

@@ -13,7 +13,6 @@ from popstrata_kernels import membership
 from popstrata_kernels.arrays import F32, F64
 from popstrata_kernels.counts import count_alleles
 from popstrata_kernels.frequencies import Visit
-from popstrata_kernels.product import lane_layout
 
 SIZE_PRIOR = np.array([(1.5, 0.1), (15.0, 0.15), (150.0, 0.75)])
 """Dirichlet pseudocounts for the populations' sizes, and their weights. Sizes stay near equal unless the data
@@ -25,9 +24,7 @@ class DiscreteAncestry(AncestryModel):
         super().__init__(*arguments)
         data, settings = self._data, self._settings
         self.memberships = self._ancestry.weights
-        n_vectors, width = lane_layout(settings.chains * (settings.K - 1))
-        self._log_odds = np.zeros((data.n_threads, n_vectors, data.n_individuals, width))
-        self._common = np.zeros((data.n_threads, n_vectors * width))
+        self._log_odds, self._common = self._room_for_log_odds(data.n_threads)
         self._reference = to_mask(self._known.reference) if settings.frequencies_from == "reference" else None
         self._uncounted = np.zeros((data.n_chunks, settings.chains))
         self._local = None

@@ -81,7 +81,7 @@ class IndependentFrequencies(FrequencyPrior):
             block.chunk, counts, visit, self._pseudocount, self._sums, self._by_chunk[block.number]
         )
 
-    def finish(self, sweep: int, forming: bool, log_odds: F64 | None, common: F64 | None) -> None:
+    def finish(self, sweep: int, forming: bool, log_odds: F64, common: F64) -> None:
         self.log_likelihood = self._by_chunk.sum(axis=0)
 
     def means(self, alleles: I64, kept: int) -> Array:
@@ -148,10 +148,10 @@ class DriftedFrequencies(IndependentFrequencies):
         report, pseudocounts = self._by_chunk[block.number], self._pseudocounts[block.first_allele :]
         return drift.draw_drifted(block.chunk, counts, visit, pseudocounts, self._sums, self._drift, report)
 
-    def finish(self, sweep: int, forming: bool, log_odds: F64 | None, common: F64 | None) -> None:
+    def finish(self, sweep: int, forming: bool, log_odds: F64, common: F64) -> None:
         report = self._by_chunk.sum(axis=0)
         self.log_likelihood = report[:, drift.LOG_LIKELIHOOD]
-        if (markers := self._markers) is not None and log_odds is not None and common is not None:
+        if (markers := self._markers) is not None:
             visit, own = Visit(self._keys, sweep, False, MARKER_SITE, 0, 0), np.empty(len(report))
             drawn = draw_independent(
                 markers, count_alleles(markers, self._masks), visit, 1.0, self._sums, own

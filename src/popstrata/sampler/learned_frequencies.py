@@ -61,7 +61,7 @@ class LearnedFrequencies(IndependentFrequencies):
             block.chunk, counts, visit, *parameters, self._sums, self._by_chunk[block.number]
         )
 
-    def finish(self, sweep: int, forming: bool, log_odds: F64 | None, common: F64 | None) -> None:
+    def finish(self, sweep: int, forming: bool, log_odds: F64, common: F64) -> None:
         report = self._by_chunk.sum(axis=0)
         self.log_likelihood = report[:, correlated.LOG_LIKELIHOOD]
         self._learn(sweep, forming, report)

@@ -37,8 +37,8 @@ class KnownPopulations(AdmixedAncestry):
         with np.errstate(divide="ignore"):
             self._log_priors = np.log(priors)
         self._foreign = 0.5 ** generations[:, None]
-        self._log_odds = np.zeros((self._data.n_threads, settings.chains, *priors.shape[:2], len(homes)))
-        self.sums["pedigrees"] = np.zeros(self._log_odds.shape[1:])
+        self._pedigree_odds = np.zeros((self._data.n_threads, settings.chains, *priors.shape[:2], len(homes)))
+        self.sums["pedigrees"] = np.zeros(self._pedigree_odds.shape[1:])
         self.memberships = self._proportions.copy()
 
     def _make_alphas(self) -> Alphas:
@@ -47,19 +47,19 @@ class KnownPopulations(AdmixedAncestry):
         return Alphas(settings, self._ancestry.keys, -fixed.astype(np.int64))
 
     def weigh(self, sweep: int, keep: bool, disease: DiseaseModel) -> None:
-        self._log_odds.fill(0)
+        self._pedigree_odds.fill(0)
         super().weigh(sweep, keep, disease)
 
     def _see(self, chains: slice, block: Block, frequencies: F32, thread: int) -> None:
         calls = unpack_calls(block.chunk, self._data.n_individuals)
-        add_migrant_log_odds(calls, frequencies, self._homes, self._log_odds[thread, chains])
+        add_migrant_log_odds(calls, frequencies, self._homes, self._pedigree_odds[thread, chains])
 
     def draw(self, sweep: int, keep: bool, label_chances: F32) -> None:
         fixed, foreign = self._fixed, self._foreign
         at_home = np.arange(self._settings.K)[:, None] == self._homes[fixed]
-        own = label_chances[..., fixed]
+        own = (label_chances * self._marked)[..., fixed]
         labels = foreign * own[:, :, None] + (1 - foreign) * np.sum(own * at_home, axis=1)[:, None, None]
-        log_odds = self._log_odds.sum(axis=0)[..., fixed] + self._log_priors
+        log_odds = self._pedigree_odds.sum(axis=0)[..., fixed] + self._log_priors
         chances = np.exp(log_odds - log_odds.max(axis=(1, 2), keepdims=True)) * labels
         chances /= chances.sum(axis=(1, 2), keepdims=True)
         noise = np.array(

@@ -57,8 +57,8 @@ class FrequencyPrior(Part):
         """Log frequencies [chain, population, allele] of a chunk."""
         raise NotImplementedError
 
-    def finish(self, sweep: int, forming: bool, log_odds: F64 | None, common: F64 | None) -> None:
-        """Called once every chunk has been drawn. More log-odds may be added to the sums, if there are any."""
+    def finish(self, sweep: int, forming: bool, log_odds: F64, common: F64) -> None:
+        """Called once every chunk has been drawn, with sums to which more log-odds may be added."""
 
     def restart(self, chains: list[int]) -> None:
         """Forget what these chains have learned."""
