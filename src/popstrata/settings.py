@@ -20,7 +20,7 @@ _DEFAULTS = {
     "chains": 4,
     "ancestry": "auto",
     "ancestry_loci": "thinned",
-    "frequencies": "drifted",
+    "frequencies": "auto",
     "sizes": "learned",
 }
 _OF_SAMPLING = ("sweeps", "burn_in", "thin", "lambda_")
@@ -69,8 +69,8 @@ class Settings(Checked):
     )
     frequencies: str = option(
         None,
-        "the prior of allele frequencies (default: drifted, at some loci only; paper: independent)",
-        choices=("drifted", "correlated", "independent"),
+        "the prior of allele frequencies (default: auto, which is drifted or covarying; paper: independent)",
+        choices=("auto", "drifted", "covarying", "correlated", "independent"),
         group=STRUCTURE_MODELS,
     )
     infer_lambda: str = option(
@@ -224,6 +224,13 @@ class Settings(Checked):
     def exchangeable(self) -> bool:
         """Whether the prior treats all populations alike, so that their numbers are arbitrary."""
         return len(set(self.expected_set_size)) == 1 and self.use_populations != "known"
+
+    @property
+    def covaries(self) -> bool:
+        """Admixture would bend to a prior under which all populations are equally far apart, as two must be."""
+        if self.frequencies == "auto":
+            return self.ancestry == "admixed" and self.K > 2 and self.lambda_ is None
+        return self.frequencies == "covarying"
 
     @property
     def numbered_by_groups(self) -> bool:

@@ -202,7 +202,7 @@ def recessive_of(store: Store, manifest: Manifest, given: Any) -> list[str]:
     sheet, settings = manifest.sheets.recessive, manifest.settings
     if given is None and sheet is None:
         return []
-    if settings.method == "point" or settings.frequencies == "drifted":
+    if settings.method == "point" or settings.frequencies not in ("correlated", "independent"):
         raise InputError(
             "Recessive alleles need one of STRUCTURE's priors. "
             "Give --frequencies correlated or independent, and not --method point."

@@ -15,6 +15,7 @@ from popstrata.sampler.alphas import Alphas, LocalAlphas
 from popstrata.sampler.ancestry import AncestryModel, Versions, as_frequencies, joined
 from popstrata.sampler.draws import Thinned
 from popstrata.sampler.parts import DiseaseModel
+from popstrata.sampler.start import tightened
 from popstrata_kernels import exchange
 from popstrata_kernels.admixture import add_derivatives, add_log_likelihoods
 from popstrata_kernels.arrays import F32, F64, I32, I64, Array
@@ -26,12 +27,6 @@ from popstrata_kernels.origins import draw_origins
 _FLATTENING = 0.9
 _SLOWEST_ANCHOR, _BLUR, _FIRST_BLUR = 0.04, 1e-3, 0.01
 _COST_A_POPULATION, _LEAST_MARKED = 25.0, np.float32(1e-12)
-
-
-def _drift_of(frequencies: F64) -> float:
-    mean = frequencies.mean(axis=0)
-    ratio = frequencies.var(axis=0, ddof=1).sum() / max(np.sum(mean * (1 - mean)), 1e-9)
-    return float(np.clip(ratio, 1e-3, 0.5))
 
 
 class AdmixedAncestry(AncestryModel):
@@ -79,9 +74,9 @@ class AdmixedAncestry(AncestryModel):
                 chains, first_guesses(self._data, len(chains), settings.K, rng), strict=True
             ):
                 fit = rough_fit(self._data, guess)
-                self._proportions[chain], self._current[chain] = fit.proportions, fit.frequencies
-                self._frequencies.expect(chain, _drift_of(fit.frequencies))
-                populations[chain] = fit.proportions.argmax(axis=0)
+                self._proportions[chain], self._current[chain] = tightened(fit.proportions, fit.frequencies)
+                self._frequencies.expect(chain, self._current[chain])
+                populations[chain] = self._proportions[chain].argmax(axis=0)
             self.restored()
         else:
             super().start(chains, rng)

@@ -45,6 +45,13 @@ def spectrum_pseudocounts(data: Genotypes) -> F32:
     return pseudocounts
 
 
+def drift_of(frequencies: F32) -> float:
+    """A rough F, from [population, allele]."""
+    mean = frequencies.mean(axis=0, dtype=np.float64)
+    ratio = frequencies.var(axis=0, ddof=1, dtype=np.float64).sum() / max(np.sum(mean * (1 - mean)), 1e-9)
+    return float(np.clip(ratio, 1e-3, 0.5))
+
+
 class OnePopulation(FrequencyPrior):
     """With K = 1 nothing depends on the frequencies, so their posterior mean is found once."""
 
@@ -88,7 +95,42 @@ class IndependentFrequencies(FrequencyPrior):
         return self._sums[..., alleles] / kept
 
 
-class DriftedFrequencies(IndependentFrequencies):
+class JoiningFrequencies(IndependentFrequencies):
+    """A prior that can leave loci out, and can count a strong signal's loci as one marker."""
+
+    def __init__(self, everything: Genotypes, panel: Panel, ancestry: Ancestry) -> None:
+        data, self._panel = panel
+        super().__init__(data, ancestry, math.nan)
+        self._everything, self._keys, self._masks = everything, ancestry.keys, ancestry.masks
+        self._excluded = np.zeros(data.n_loci, bool)
+        self._joined = self.state["joined"] = np.full(everything.n_loci, -1, np.int16)
+        self._markers: Chunk | None = None
+
+    def join_loci(self, sets: list[list[int]]) -> None:
+        self._joined.fill(-1)
+        for number, loci in enumerate(sets):
+            self._joined[loci] = number
+        self.restored()
+
+    def ignore_loci(self, loci: list[int]) -> None:
+        self._excluded[:], self._markers = np.isin(self._panel, loci), None
+
+    def restored(self) -> None:
+        self.ignore_loci(np.flatnonzero(self._joined >= 0).tolist())
+        sets = [np.flatnonzero(self._joined == number).tolist() for number in range(self._joined.max() + 1)]
+        self._markers = carrier_markers(self._everything, sets) if sets else None
+
+    def _add_markers(self, sweep: int, log_odds: F64, common: F64) -> None:
+        if (markers := self._markers) is not None:
+            visit, own = Visit(self._keys, sweep, False, MARKER_SITE, 0, 0), np.empty(len(self._keys))
+            drawn = draw_independent(
+                markers, count_alleles(markers, self._masks), visit, 1.0, self._sums, own
+            )
+            add_log_odds(markers, drawn, log_odds, common)
+            self.log_likelihood += own
+
+
+class DriftedFrequencies(JoiningFrequencies):
     """Learns which loci carry ancestry, and how far they have drifted."""
 
     def __init__(
@@ -99,23 +141,20 @@ class DriftedFrequencies(IndependentFrequencies):
         pseudocounts: F32,
         prior: drift.DriftPrior = DRIFT_PRIOR,
     ) -> None:
-        data, self._panel = panel
-        super().__init__(data, ancestry, math.nan)
-        n_chains, self._pseudocounts = len(ancestry.keys), pseudocounts
-        self._keys, self._prior = ancestry.keys, prior
+        super().__init__(everything, panel, ancestry)
+        data, n_chains, self._pseudocounts, self._prior = panel.data, len(ancestry.keys), pseudocounts, prior
         self._drift = drift.Drift(
             informative=np.zeros((n_chains, data.n_loci), bool),
             ancestral=np.full((n_chains, data.n_alleles), 0.5, np.float32),
             parameters=np.tile(_FIRST_PARAMETERS, (n_chains, 1)),
-            excluded=np.zeros(data.n_loci, bool),
+            excluded=self._excluded,
             times_informative=np.zeros((n_chains, data.n_loci), np.int32),
         )
-        self.state = {name: getattr(self._drift, name) for name in ("informative", "ancestral", "parameters")}
+        self.state |= {
+            name: getattr(self._drift, name) for name in ("informative", "ancestral", "parameters")
+        }
         self.sums["times_informative"] = self._drift.times_informative
         self._by_chunk = np.zeros((data.n_chunks, n_chains, 4))
-        self._data, self._masks = everything, ancestry.masks
-        self._joined = self.state["joined"] = np.full(everything.n_loci, -1, np.int16)
-        self._markers: Chunk | None = None
 
     def informative_shares(self, chains: list[int], kept: int) -> F64:
         """Each locus's probability of being informative. Joined loci, and those left out, have none."""
@@ -126,23 +165,13 @@ class DriftedFrequencies(IndependentFrequencies):
     def restart(self, chains: list[int]) -> None:
         self._drift.parameters[chains], self._drift.informative[chains] = _FIRST_PARAMETERS, False
 
-    def expect(self, chain: int, drift: float) -> None:
-        self._drift.parameters[chain] = _SHARE_IF_FORMED, 1 / drift - 1, 1 / drift - 1
-
-    def join_loci(self, sets: list[list[int]]) -> None:
-        self._joined.fill(-1)
-        for number, loci in enumerate(sets):
-            self._joined[loci] = number
-        self.restored()
+    def expect(self, chain: int, frequencies: F32) -> None:
+        concentration = 1 / drift_of(frequencies) - 1
+        self._drift.parameters[chain] = _SHARE_IF_FORMED, concentration, concentration
 
     def ignore_loci(self, loci: list[int]) -> None:
-        self._drift.excluded[:], self._markers = np.isin(self._panel, loci), None
-        self._drift.informative[:, self._drift.excluded] = False
-
-    def restored(self) -> None:
-        self.ignore_loci(np.flatnonzero(self._joined >= 0).tolist())
-        sets = [np.flatnonzero(self._joined == number).tolist() for number in range(self._joined.max() + 1)]
-        self._markers = carrier_markers(self._data, sets) if sets else None
+        super().ignore_loci(loci)
+        self._drift.informative[:, self._excluded] = False
 
     def draw(self, block: Block, counts: Array, visit: Visit) -> F32:
         report, pseudocounts = self._by_chunk[block.number], self._pseudocounts[block.first_allele :]
@@ -151,13 +180,7 @@ class DriftedFrequencies(IndependentFrequencies):
     def finish(self, sweep: int, forming: bool, log_odds: F64, common: F64) -> None:
         report = self._by_chunk.sum(axis=0)
         self.log_likelihood = report[:, drift.LOG_LIKELIHOOD]
-        if (markers := self._markers) is not None:
-            visit, own = Visit(self._keys, sweep, False, MARKER_SITE, 0, 0), np.empty(len(report))
-            drawn = draw_independent(
-                markers, count_alleles(markers, self._masks), visit, 1.0, self._sums, own
-            )
-            add_log_odds(markers, drawn, log_odds, common)
-            self.log_likelihood += own
+        self._add_markers(sweep, log_odds, common)
         if not forming:
             drift.update_drift(self._keys, sweep, self._prior, report, self._drift.parameters)
 

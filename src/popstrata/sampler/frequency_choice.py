@@ -3,6 +3,7 @@
 import numpy as np
 
 from popstrata.chunks import Genotypes, Panel
+from popstrata.sampler.covarying import CovaryingFrequencies
 from popstrata.sampler.frequencies import (
     DriftedFrequencies,
     IndependentFrequencies,
@@ -23,9 +24,11 @@ def frequency_prior(
         return CorrelatedFrequencies(data, ancestry, settings)
     if settings.infer_lambda != "no":
         return LearnedFrequencies(data, ancestry, settings)
-    if settings.K == 1 and (settings.frequencies == "drifted" or settings.method == "paper"):
+    if settings.K == 1 and (settings.frequencies != "independent" or settings.method == "paper"):
         return OnePopulation(data, ancestry, given or 1.0)
     if settings.frequencies == "independent":
         return IndependentFrequencies(data, ancestry, given or 1.0)
+    if settings.covaries:
+        return CovaryingFrequencies(everything, panel, ancestry)
     pseudocounts = np.full(data.n_alleles, given, np.float32) if given else spectrum_pseudocounts(data)
     return DriftedFrequencies(everything, panel, ancestry, pseudocounts)

@@ -63,8 +63,8 @@ class FrequencyPrior(Part):
     def restart(self, chains: list[int]) -> None:
         """Forget what these chains have learned."""
 
-    def expect(self, chain: int, drift: float) -> None:
-        """Begin from this F at most loci, since the chain starts with its populations already formed."""
+    def expect(self, chain: int, frequencies: F32) -> None:
+        """Hear that a chain starts with its populations formed, and with these [population, allele]."""
 
     def join_loci(self, sets: list[list[int]]) -> None:
         """Hear which sets of loci are strong signals."""

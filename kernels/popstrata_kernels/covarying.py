@@ -1,0 +1,214 @@
+"""Allele frequencies that covary between populations (Nicholson et al. 2002; Coop et al. 2010).
+
+A locus is a series of splits: its first allele against the others, its second against those after it, and so on.
+At each split the populations have normal values, whose differences have one covariance matrix times the split's
+own variance, and whose common level is free. A value outside (0, 1) is an allele that has been lost.
+
+A split has the slot of the first allele after it, so a SNP has one, whose value is its minor allele's frequency.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from popstrata_kernels import maths
+from popstrata_kernels.arrays import F32, F64, I32, U64, Bool
+from popstrata_kernels.bits import index
+from popstrata_kernels.counts import Chunk
+from popstrata_kernels.frequencies import Visit, add_to_sums, genotype_log_likelihood
+from popstrata_kernels.jit import allocating, inlined, kernel, subroutine
+from popstrata_kernels.random import open_stream, uniforms
+
+LOST = 1e-7
+"""The frequency of a lost allele."""
+# Proposals are a little narrower than the target, since their tails are far heavier.
+_NARROWING, _TO_THE_MEAN = 0.85, 0.7
+_PRIOR_IF_UNSEEN, _PRIOR_IF_SEEN = 0.5, 0.03
+
+
+class Covarying(NamedTuple):
+    values: F32  # [chain, population, allele slot]
+    variances: F32  # [allele slot]
+    precisions: F64  # [chain, population, population] whose rows sum to 0
+    excluded: Bool  # [locus] left out of the model
+
+
+class _Splits(NamedTuple):
+    values: F64  # [population, split]
+    later: F64  # [population, split] copies of the alleles after it
+    earlier: F64  # [population, split] copies of the one before it
+    variances: F64  # [split]
+
+
+@inlined
+def _share(value: Any) -> Any:
+    return min(max(value, LOST), 1 - LOST)
+
+
+@inlined
+def _log_likelihood_ratio(new: Any, old: Any, later: Any, earlier: Any) -> Any:
+    new, old = _share(new), _share(old)
+    return later * maths.log(new / old) + earlier * maths.log((1 - new) / (1 - old))
+
+
+@inlined
+def _heavy_draw(uniform: Any) -> Any:
+    """Student's t with 2 degrees of freedom, which needs only a square root."""
+    return (2.0 * uniform - 1) / np.sqrt(max(2.0 * uniform * (1.0 - uniform), 1e-12))
+
+
+@inlined
+def _heavy_density(value: Any, centre: Any, scale: Any) -> Any:
+    base = 2 * scale * scale + (value - centre) * (value - centre)
+    return scale * scale / (base * np.sqrt(base))
+
+
+@subroutine
+def _move_population(splits: _Splits, k: int, means: F64, precision: float, noise: F32) -> None:
+    """An independent proposal, from a mixture of the prior given the others and a fit to the posterior."""
+    values = splits.values[k]
+    for i in range(values.size):
+        # Seen from the end whose allele is the rarer.
+        flip = splits.later[k, i] > splits.earlier[k, i]
+        rare, common = (
+            min(splits.later[k, i], splits.earlier[k, i]),
+            max(splits.later[k, i], splits.earlier[k, i]),
+        )
+        old, mean = (1 - values[i], 1 - means[i]) if flip else (values[i], means[i])
+        variance = splits.variances[i] / precision
+        weight = (rare + common + 1) * (rare + common + 2) / (rare + 1) * variance
+        rest = 1 - min(max((mean + weight * rare / (rare + common + 1)) / (1 + weight), 0.0), 0.8)
+        curvature = 1 / variance + common / (rest * rest)
+        slope, seen = mean / variance + common * (1 - 2 * rest) / (rest * rest), rare + _TO_THE_MEAN
+        root = np.sqrt(slope * slope + 4 * curvature * seen)
+        centre = (slope + root) / (2 * curvature) if slope > 0 else 2 * seen / (root - slope)
+        scale, wide = (
+            _NARROWING * centre / np.sqrt(curvature * centre * centre + seen),
+            _NARROWING * np.sqrt(variance),
+        )
+        chance = _PRIOR_IF_SEEN if rare > 0 else _PRIOR_IF_UNSEEN
+        step = _heavy_draw(noise[0, i])
+        new = mean + wide * step if noise[1, i] < chance else centre + scale * step
+        forth = chance * _heavy_density(new, mean, wide) + (1 - chance) * _heavy_density(new, centre, scale)
+        back = chance * _heavy_density(old, mean, wide) + (1 - chance) * _heavy_density(old, centre, scale)
+        gain = _log_likelihood_ratio(new, old, rare, common) - (new - old) * (new + old - 2 * mean) / (
+            2 * variance
+        )
+        taken = maths.log(noise[2, i] * forth / back) < gain
+        values[i] = (1 - new if flip else new) if taken else values[i]
+
+
+@allocating
+def _move_levels(splits: _Splits, noise: F32) -> None:
+    """Shift all populations together, which the prior does not feel."""
+    n_populations, n_splits = splits.values.shape
+    later, earlier, gains = np.ones(n_splits), np.ones(n_splits), np.zeros(n_splits)
+    for k in range(n_populations):
+        for i in range(n_splits):
+            later[i] += splits.later[k, i]
+            earlier[i] += splits.earlier[k, i]
+    steps = later
+    for i in range(n_splits):
+        steps[i] = (
+            1.5 * _heavy_draw(noise[0, i]) * np.sqrt(later[i] * earlier[i] / (later[i] + earlier[i]) ** 3)
+        )
+    for k in range(n_populations):
+        for i in range(n_splits):
+            old = splits.values[k, i]
+            gains[i] += _log_likelihood_ratio(old + steps[i], old, splits.later[k, i], splits.earlier[k, i])
+    for i in range(n_splits):
+        steps[i] *= maths.log(np.float64(noise[1, i])) < gains[i]
+    for k in range(n_populations):
+        for i in range(n_splits):
+            splits.values[k, i] += steps[i]
+
+
+@allocating
+def _update(stream: U64, splits: _Splits, precisions: F64, scatter: F64) -> None:
+    """Also sets the products of the differences between populations, from which their covariance is drawn."""
+    n_populations, n_splits = splits.values.shape
+    means, scaled = np.empty(n_splits), np.empty((n_populations, n_splits))
+    for k in range(n_populations):
+        means[:] = 0
+        for j in range(n_populations):
+            pull = 0.0 if j == k else -precisions[k, j] / precisions[k, k]
+            for i in range(n_splits):
+                means[i] += pull * splits.values[j, i]
+        _move_population(
+            splits, k, means, precisions[k, k], uniforms(stream, 3 * n_splits).reshape(3, n_splits)
+        )
+    _move_levels(splits, uniforms(stream, 2 * n_splits).reshape(2, n_splits))
+    for k in range(n_populations):
+        for i in range(n_splits):
+            scaled[k, i] = (splits.values[k, i] - splits.values[0, i]) / np.sqrt(splits.variances[i])
+        for j in range(k + 1):
+            scatter[j, k] = scatter[k, j] = maths.dot(scaled[j], scaled[k])
+
+
+@subroutine
+def _fill_frequencies(
+    chunk: Chunk, values: F32, excluded: Bool, counts: I32, frequencies: F32, logs: F32
+) -> None:
+    starts = chunk.allele_start
+    for locus in range(starts.size - 1):
+        rest = 1.0
+        for allele in range(starts[locus], starts[locus + 1]):
+            later = rest * _share(values[index(allele + 1)]) if allele + 1 < starts[locus + 1] else 0.0
+            frequencies[index(allele)], rest = max(rest - later, 1e-20), later
+    for allele in range(frequencies.size):
+        logs[allele] = maths.log(frequencies[allele])
+    for locus in range(starts.size - 1):
+        if excluded[locus]:
+            total = counts[starts[locus] : starts[locus + 1]].sum() + (starts[locus + 1] - starts[locus]) / 2
+            for allele in range(starts[locus], starts[locus + 1]):
+                frequencies[allele] = (counts[allele] + 0.5) / total
+
+
+@kernel
+def draw_covarying(
+    chunk: Chunk,
+    counts: I32,
+    visit: Visit,
+    model: Covarying,
+    frequency_sums: F64,
+    scatter: F64,
+    log_likelihood: F64,
+) -> F32:
+    """Update a chunk's splits, and return log frequencies [chain, population, allele].
+
+    An excluded locus keeps its values, which should be alike. Each population's own counts go into its sums.
+    """
+    n_chains, n_populations, _ = counts.shape
+    n_alleles, n_splits = chunk.locus.size, 0
+    excluded, slots = model.excluded[visit.first_locus :], np.empty(n_alleles + 1, np.uint32)
+    for allele in range(n_alleles):
+        slots[n_splits] = allele
+        n_splits += (chunk.implied[allele] == 0) & ~excluded[index(chunk.locus[allele])]
+    work, from_here = np.empty((3, n_populations, n_splits)), np.empty(n_alleles + 1)
+    splits = _Splits(work[0], work[1], work[2], np.empty(n_splits))
+    for i in range(n_splits):
+        splits.variances[i] = model.variances[visit.first_allele + slots[i]]
+    result, own = (
+        np.empty((n_chains, n_populations, n_alleles), np.float32),
+        np.empty((n_populations, n_alleles), np.float32),
+    )
+    for chain in range(n_chains):
+        for k in range(n_populations):
+            values, later = model.values[chain, k, visit.first_allele :], 0.0
+            for allele in range(n_alleles - 1, -1, -1):
+                from_here[allele] = later + counts[chain, k, allele]
+                later = from_here[allele] * (chunk.implied[allele] == 0)
+            for i in range(n_splits):
+                splits.values[k, i], splits.later[k, i] = values[slots[i]], from_here[slots[i]]
+                splits.earlier[k, i] = counts[chain, k, index(slots[i] - 1)]
+        stream = open_stream(visit.keys[chain], visit.sweep, visit.chunk)
+        _update(stream, splits, model.precisions[chain], scatter[chain])
+        for k in range(n_populations):
+            values = model.values[chain, k, visit.first_allele :]
+            for i in range(n_splits):
+                values[slots[i]] = splits.values[k, i]
+            _fill_frequencies(chunk, values, excluded, counts[chain, k], own[k], result[chain, k])
+        log_likelihood[chain] = genotype_log_likelihood(result[chain], counts[chain])
+        if visit.keep:
+            add_to_sums(own, frequency_sums[chain], visit.first_allele)
+    return result
