@@ -11,7 +11,7 @@ import numpy as np
 
 from popstrata_kernels import simd
 from popstrata_kernels.arrays import F32, I32, U32, U64
-from popstrata_kernels.bits import index, opaque
+from popstrata_kernels.bits import index, opaque, wide
 from popstrata_kernels.counts import Chunk
 from popstrata_kernels.jit import allocating, inlined, kernel, subroutine
 
@@ -95,7 +95,7 @@ def list_copies(chunk: Chunk, individuals: U64) -> Copies:
         # Copies of the first allele are what the planes leave over. They take the last places.
         _start_tally(major, individuals)
         for plane in range(start, end):
-            _add_plane(major, chunk.bits[plane], np.int64(chunk.copies[plane]))
+            _add_plane(major, chunk.bits[plane], wide(chunk.copies[plane]))
         for copy in range(1, ploidy + 1):
             for word in range(individuals.size):
                 major[copy, word] ^= individuals[word]
@@ -103,7 +103,7 @@ def list_copies(chunk: Chunk, individuals: U64) -> Copies:
             _start_tally(own, individuals)
             for plane in range(start, end):
                 if chunk.slot[plane] == allele:
-                    _add_plane(own, chunk.bits[plane], np.int64(chunk.copies[plane]))
+                    _add_plane(own, chunk.bits[plane], wide(chunk.copies[plane]))
             for copy in range(ploidy):
                 place = row + copy // 2
                 slot[place], other[place] = allele, first if n_alleles == 2 else chunk.locus.size

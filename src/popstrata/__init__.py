@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from popstrata.demonstration import demo
     from popstrata.result import Assignment, Result
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Assignment",
     "InputError",
@@ -27,19 +27,14 @@ __all__ = [
     "simulate",
     "structure",
 ]
+_MODULES = {"demo": "demonstration", "structure": "compatibility", "Assignment": "result", "Result": "result"}
 
 
 def __getattr__(name: str) -> Any:
     """Load NumPy and Numba only when they are needed, so that `popstrata --help` answers at once."""
     if name not in __all__:
         raise AttributeError(f"module 'popstrata' has no attribute {name!r}")
-    homes = {
-        "demo": "demonstration",
-        "structure": "compatibility",
-        "Assignment": "result",
-        "Result": "result",
-    }
-    module = homes.get(name, "api")
+    module = _MODULES.get(name, "api")
     return getattr(importlib.import_module(f"popstrata.{module}"), name)
 
 

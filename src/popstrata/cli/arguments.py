@@ -164,12 +164,12 @@ _COMMANDS: dict[str, tuple[str, str, Callable[[argparse.ArgumentParser], None]]]
     ),
     "resume": ("continue or extend a run", "run1 --sweeps 40000", _resume),
     "pairs": ("test all pairs of loci for interaction, given a finished run", "run1 --max-p 1e-6", _pairs),
-    "structure": ("run STRUCTURE's parameter files, and write its result files", "-K 3 -o k3_1", _structure),
     "assign": (
         "assign new individuals to a finished run's populations",
         "run1 new.vcf.gz --out new1",
         _assign,
     ),
+    "structure": ("run STRUCTURE's parameter files, and write its result files", "-K 3 -o k3_1", _structure),
 }
 
 

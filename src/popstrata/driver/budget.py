@@ -11,6 +11,7 @@ import psutil
 from popstrata.association.doses import working_bytes
 from popstrata.driver.stream import Layout
 from popstrata.errors import InputError
+from popstrata.point import bytes_needed
 from popstrata.sampler.code_pool import pool_rows
 from popstrata.sampler.draws import Thinned
 from popstrata.sampler.schedule import Schedule
@@ -101,7 +102,7 @@ def plan(
     state = 8 * groups * n_alleles + settings.chains * (4 * n_alleles + 5 * n_loci) + 64 * n_loci
     state += n_individuals * (64 * groups + 400 * (settings.K + 8))
     draws = settings.chains * (schedule.limit - schedule.burn_in) // settings.thin
-    traces = draws * (100 + 40 * settings.K + 500 * labelled)
+    traces = draws * (100 + 40 * settings.K + 500 * labelled) * (settings.method != "point")
     if labelled and settings.method == "paper":
         state += 8 * groups * n_loci
     elif labelled:
@@ -119,11 +120,20 @@ def plan(
         4 * layout.sizes.max() + 48 * groups * chunk_alleles + 8 * n_individuals * (groups + settings.K + 16)
     )
 
-    if lists_copies(settings):
-        swept = 0 if panel is None else int(np.diff(store.allele_start)[panel].sum())
+    swept = 0 if panel is None else int(np.diff(store.allele_start)[panel].sum())
+    if settings.ancestry == "admixed":
+        fits = settings.chains if settings.method == "point" else 1
+        alone, with_a_thread = (
+            bytes_needed(n_individuals, swept, settings.K, n, int(chunk_alleles)) for n in (0, 1)
+        )
+        state, each_thread = (
+            state + fits * alone,
+            each_thread + with_a_thread - alone + int(2 * layout.sizes.max()),
+        )
+    if lists_copies(settings) and settings.method != "point":
         slots = Thinned.slots((settings.chains, settings.K, n_individuals))
         state += groups * (4 * swept + n_individuals * (2 * slots + 12 * settings.K + 64))
-        each_thread += int(2 * layout.sizes.max()) + groups * n_individuals * (8 * settings.K + 20)
+        each_thread += groups * n_individuals * (8 * settings.K + 20)
     if labelled:
         state += model_bytes + (40 + 16 * settings.K) * (n_alleles - n_loci)
         each_thread = max(each_thread, working_bytes(n_individuals, n_loci))

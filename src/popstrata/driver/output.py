@@ -45,7 +45,7 @@ def write_results(
     for name, blocks in of_the_run.items():
         write_table(folder / f"{name}.tsv", blocks)
     replicates = _replicates(builder)
-    of_the_fit = {"replicates": as_columns(replicates, " ".join(replicates[0]))}
+    of_the_fit: dict[str, Any] = {"replicates": as_columns(replicates, " ".join(replicates[0]))}
     if "K" in manifest.choice:
         values = list(range(1, len(manifest.choice["K"]["probability"]) + 1))
         of_the_fit["choice_of_K"] = iter(
@@ -58,9 +58,9 @@ def write_results(
         _write_exports(builder, manifest, folder)
         _write_matrices(builder, folder, manifest.in_grid)
     names = {"tables": [*tables, *of_the_run, *of_the_fit], "tables_of_each_mode": list(tables)}
-    fit = {
+    fit: dict[str, Any] = {
         "replicates": replicates,
-        "held_out": held_out and {name: _finite(x) for name, x in held_out.items()},
+        "held_out": {name: _finite(x) for name, x in held_out.items()} if held_out else None,
     }
     write_summary(folder, _summary(builder, manifest) | fit | names)
 
@@ -93,7 +93,7 @@ def _write_matrices(builder: TableBuilder, folder: Path, in_grid: bool) -> None:
     outcome, study = builder.outcome, builder.study
     best = outcome.findings.modes[0]
     exports.write_matrix(folder / result.Q_FILE, [best.mode.membership.T])
-    frequencies = LocusTables(study.store).commonest(study.panel.loci, builder.frequencies(best))
+    frequencies = LocusTables(study.swept).commonest(study.panel.loci, builder.frequencies(best))
     exports.write_matrix(folder / result.P_FILE, frequencies)
     for chain, order in enumerate(outcome.findings.alignment.orders if in_grid else ()):
         path = folder.resolve().parent / result.REPLICATES / f"K{builder.settings.K}_r{chain + 1}.Q"

@@ -16,6 +16,7 @@ from popstrata.driver.interrupts import Interrupts
 from popstrata.driver.manifest import Manifest
 from popstrata.driver.masking import Masked
 from popstrata.driver.panel import Selection
+from popstrata.driver.recessive_alleles import WithUnseen, find_hidden
 from popstrata.driver.stream import ChunkStream, Layout
 from popstrata.driver.streams import Streams
 from popstrata.genotypes import UNLABELLED, Samples
@@ -34,6 +35,7 @@ _SHARE_THAT_IS_LINKAGE = 0.01
 @dataclass(frozen=True)
 class Study:
     store: Store
+    swept: Store | WithUnseen  # the same loci, with the alleles that sweeps know
     samples: Samples  # with the labels that are used
     known: Known
     lacks_covariates: Bool
@@ -74,7 +76,7 @@ class Study:
     def masked(self) -> Iterator[tuple[Genotypes, Genotypes]]:
         """The ancestry loci without some calls, and those calls. They take the memory that was released."""
         streams, count = Streams(self.store, self._budget), len(self.samples)
-        panel = Selection(self.store, self.survey.panel)
+        panel = Selection(self.swept, self.survey.panel)
         with (
             streams.of(Masked(panel, count), copies=True) as shown,
             streams.of(Masked(panel, count, only_hidden=True), keep=False) as hidden,
@@ -99,6 +101,8 @@ def plan(
     )
     inputs.check_search(store, space, settings)
     layout = Layout(store, len(store.samples), _horizon(space, settings))
+    # Each chain has genotypes of its own, in three forms.
+    model_bytes += 3 * settings.chains * int(layout.sizes.sum()) * bool(manifest.recessive)
     return space, budget.plan(store, layout, settings, resources, labelled, model_bytes, panel)
 
 
@@ -140,18 +144,38 @@ def open_study(
                 store, Streams(store, allowed), found, labels, covariates, settings, components, groups
             )
     streams, thinned = Streams(store, allowed), len(found.panel) < store.n_loci
+    swept: Store | WithUnseen = store
+    numbers = None
+    if manifest.recessive:
+        hidden = find_hidden(manifest.recessive, store)
+        swept, numbers, thinned = (
+            WithUnseen(store, hidden.unseen, hidden.names),
+            hidden.numbers[found.panel],
+            True,
+        )
     copies = budget.lists_copies(settings)
     with contextlib.ExitStack() as stack:
-        panel = stack.enter_context(streams.opened(found.panel, copies=copies)) if thinned else None
+        panel = (
+            stack.enter_context(streams.of(Selection(swept, found.panel), copies=copies)) if thinned else None
+        )
         keep = bool(cohort) or not thinned
         data = stack.enter_context(
             streams.opened(None, _horizon(space, settings), keep=keep, copies=copies and not thinned)
         )
         samples, known = (
             replace(store.samples, labels=labels, groups=manifest.groups),
-            Known.of(manifest.groups, manifest.reference),
+            Known.of(manifest.groups, manifest.reference, numbers),
         )
         lacks_covariates = np.isnan(covariates.sum(axis=1))
         yield Study(
-            store, samples, known, lacks_covariates, found, space, cohort, (data, panel or data), allowed
+            store,
+            swept,
+            samples,
+            known,
+            lacks_covariates,
+            found,
+            space,
+            cohort,
+            (data, panel or data),
+            allowed,
         )
