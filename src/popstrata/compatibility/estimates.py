@@ -59,7 +59,7 @@ def _parameters(traces: "pd.DataFrame", keys: Keys, options: dict[str, Any]) -> 
 
 
 def _intervals(result: Result, membership: F64, keys: Keys) -> F64:
-    if not keys["NOADMIX"]:
+    if not keys["NOADMIX"] and keys["MAXPOPS"] > 1:
         table = result.membership_intervals
         return np.stack([_columns(table, rf"pop\d+_{end}") for end in ("low", "high")], axis=-1)
     # Every draw is 0 or 1, and so are their quantiles.
@@ -68,10 +68,14 @@ def _intervals(result: Result, membership: F64, keys: Keys) -> F64:
 
 
 def _migrants(result: Result, options: dict[str, Any]) -> dict[int, tuple[int, F64]]:
-    table, known = result.migrants, np.flatnonzero(options["reference"])
+    known = np.flatnonzero(options["reference"])
     chances = np.zeros((len(known), options["K"], options["generations"] + 1))
-    who = np.searchsorted(known, _places(table["sample"], "sample"))
-    chances[who, table.population.astype(int) - 1, table.generation] = table.probability
+    if options["K"] == 1:
+        chances[..., 0] = 1
+    else:
+        table = result.migrants
+        who = np.searchsorted(known, _places(table["sample"], "sample"))
+        chances[who, table.population.astype(int) - 1, table.generation] = table.probability
     return {
         n: (int(options["populations"][n]) - 1, own) for n, own in zip(known.tolist(), chances, strict=True)
     }
