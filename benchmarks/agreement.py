@@ -126,7 +126,8 @@ def rows(name: str, folder: Path, counts: dict[str, int]) -> Iterator[str]:
         for own, (_, seconds) in zip(kept, runs.values(), strict=True)
     ]
     yield f"| **{case.model}**: {case.source}, K = {case.K} | {' | '.join(notes)} | |"
-    for key in kept[0][0] if kept[1] else ():
+    kept[1] = kept[1] or [estimates(report, central) for report in runs["popstrata"][0]]
+    for key in kept[0][0]:
         found = compare(key, *(np.array([one[key] for one in own]) for own in kept))
         yield f"| {found.name} | {found.theirs} | {found.ours} | {'yes' if found.within else '**no**'} |"
 

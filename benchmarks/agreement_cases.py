@@ -16,6 +16,7 @@ from popstrata.formats.structure.mainparams import read_defined
 from popstrata_kernels.arrays import I64, Array
 
 NOT_AMBIGUOUS = -999
+_FRENCH = "Aubrac Bazadais MaineAnjou"
 Keys = dict[str, object]
 Data = Callable[[Path], tuple[str, Keys]]
 """From the folder of public data to a data file's text and its parameters."""
@@ -48,6 +49,17 @@ def cattle(data: Path, breeds: str = "", loci: int = 30, flagged: bool = False, 
     breed = pd.read_csv(data / "microbov/breeds.csv").breed
     alleles = _diploids(data / "microbov/microbov.str", 1, 2)[0][..., :loci]
     return _subset(alleles, breed.to_numpy(), breeds.split() or list(breed.unique()), flagged, null)
+
+
+def herds(data: Path):
+    """Three breeds, put into 10 simulated herds that each favour some of them."""
+    breed = pd.Index(_FRENCH.split()).get_indexer(pd.read_csv(data / "microbov/breeds.csv").breed)
+    random = np.random.default_rng(1000)
+    shares = random.dirichlet([1.5] * 3, 10).T
+    herd = random.multinomial(1, (shares / shares.sum(axis=1, keepdims=True))[breed[breed >= 0]]).argmax(
+        axis=1
+    )
+    return _text(_diploids(data / "microbov/microbov.str", 1, 2)[0][breed >= 0, :, :10], herd + 1, None, None)
 
 
 def cats(data: Path, colonies: int, flagged: bool = False):
@@ -98,9 +110,9 @@ class Case:
         write_parameters(folder / "extraparams", NO_ADMIXTURE | {"NOADMIX": 0, "UPDATEFREQ": 10**9} | own)
 
 
-_FRENCH = "Aubrac Bazadais MaineAnjou"
 FRENCH = "microbov, 3 French breeds, 10 loci", partial(cattle, breeds=_FRENCH, loci=10)
 FLAGGED = FRENCH[0], partial(FRENCH[1], flagged=True)
+HERDS = f"{FRENCH[0]}, simulated herds", herds
 AFRICAN = "microbov, 3 African breeds, 10 loci", partial(cattle, breeds="Borgou Somba Zebu", loci=10)
 CATS = "nancycats, 4 colonies", partial(cats, colonies=4)
 KNOWN_CATS = CATS[0], partial(CATS[1], flagged=True)
@@ -112,24 +124,45 @@ TETRAPLOID = "simulated tetraploids", partial(dominant, ploidy=4, loci=12, n_all
 
 # Under the usual prior of F, with a mean of 0.01, these data have a second mode in which one F is 0.
 _CORRELATED = "FREQSCORR FPRIORMEAN=0.1 FPRIORSD=0.1 "
-CASES = {
+_LOCATIONS = "LOCPRIOR LOCISPOP "
+SAME_POSTERIOR = {
     "discrete": Case("No admixture", *FRENCH, 3, 6000, "NOADMIX"),
     "discrete-correlated": Case("No admixture, correlated", *FRENCH, 3, 8000, _CORRELATED + "NOADMIX"),
     "admixed": Case("Admixture", *AFRICAN, 2, 15000, "ANCESTDIST"),
-    "correlated": Case("Admixture, correlated", "microbov", cattle, 2, 3000, "FREQSCORR"),
-    "one-fst": Case("Admixture, ONEFST", *FRENCH, 3, 10000, "FREQSCORR ONEFST"),
+    "correlated": Case("Admixture, correlated", *AFRICAN, 2, 10000, _CORRELATED),
+    "one-fst": Case("Admixture, ONEFST", *AFRICAN, 2, 10000, "FREQSCORR ONEFST"),
     "fixed-alpha": Case("Admixture, α held", *CATS, 2, 10000, _CORRELATED + "INFERALPHA=0 ALPHA=0.2"),
     "alphas": Case("POPALPHAS", *AFRICAN, 2, 15000, "POPALPHAS"),
     "alphas-gamma": Case("POPALPHAS, gamma prior", *AFRICAN, 2, 15000, "POPALPHAS UNIFPRIORALPHA=0"),
     "lambda": Case("INFERLAMBDA", *HUMANS, 1, 3000, "INFERLAMBDA"),
     "lambdas": Case("POPSPECIFICLAMBDA", *FRENCH, 3, 10000, "INFERLAMBDA POPSPECIFICLAMBDA"),
     "migrants": Case("USEPOPINFO", *KNOWN_CATS, 4, 8000, "USEPOPINFO MIGRPRIOR=0.05 NOADMIX"),
-    "migrants-admixed": Case("USEPOPINFO, admixture", *FLAGGED, 3, 8000, _CORRELATED + "USEPOPINFO"),
-    "reference": Case("PFROMPOPFLAGONLY", *FLAGGED, 3, 8000, "USEPOPINFO PFROMPOPFLAGONLY"),
-    "locations": Case("LOCPRIOR, no admixture", *LOCATED, 4, 15000, "LOCPRIOR LOCISPOP NOADMIX"),
-    "locations-admixed": Case("LOCPRIOR, admixture", *AFRICAN, 2, 15000, "LOCPRIOR LOCISPOP POPALPHAS"),
+    "migrants-admixed": Case(
+        "USEPOPINFO, admixture",
+        *FLAGGED,
+        3,
+        8000,
+        "USEPOPINFO UNIFPRIORALPHA=0 ALPHAPRIORA=10 ALPHAPRIORB=0.05",
+    ),
+    "reference": Case("PFROMPOPFLAGONLY", *FLAGGED, 3, 6000, "USEPOPINFO PFROMPOPFLAGONLY NOADMIX"),
+    "locations": Case("LOCPRIOR, no admixture", *HERDS, 3, 15000, _LOCATIONS + "NOADMIX ALPHAPROPSD=0.2"),
+    "locations-admixed": Case(
+        "LOCPRIOR, admixture", *AFRICAN, 2, 15000, _LOCATIONS + "POPALPHAS ALPHAPROPSD=0.7"
+    ),
     "dominant": Case("Recessive alleles", *DOMINANT, 2, 6000, "METROFREQ=0"),
-    "dominant-metropolis": Case("Recessive alleles, METROFREQ 10", *DOMINANT, 2, 6000, ""),
     "null": Case("Null alleles, no admixture", *NULL, 3, 5000, "NOADMIX"),
     "tetraploid": Case("Recessive alleles, tetraploid", *TETRAPLOID, 2, 5000, "METROFREQ=0"),
 }
+# docs/structure.md gives the cause of each.
+KNOWN_TO_DIFFER = {
+    "small-alpha": Case("Small α", "microbov", cattle, 2, 3000, "FREQSCORR"),
+    "small-alpha-one-fst": Case("Small α, ONEFST", *FRENCH, 3, 10000, "FREQSCORR ONEFST"),
+    "small-alpha-migrants": Case("Small α, USEPOPINFO", *FLAGGED, 3, 8000, _CORRELATED + "USEPOPINFO"),
+    "reference-admixed": Case(
+        "PFROMPOPFLAGONLY, admixture", *FLAGGED, 3, 8000, "USEPOPINFO PFROMPOPFLAGONLY"
+    ),
+    "small-r": Case("LOCPRIOR, small r", *LOCATED, 4, 15000, _LOCATIONS + "NOADMIX"),
+    "short-steps": Case("LOCPRIOR, ALPHAPROPSD 0.025", *AFRICAN, 2, 15000, _LOCATIONS + "POPALPHAS"),
+    "dominant-metropolis": Case("Recessive alleles, METROFREQ 10", *DOMINANT, 2, 6000, ""),
+}
+CASES = SAME_POSTERIOR | KNOWN_TO_DIFFER
