@@ -7,8 +7,9 @@ ridges on which proportions and frequencies make up for each other, where plain 
 import numpy as np
 
 from popstrata.chunks import Genotypes
+from popstrata.point.guesses import component_count
 from popstrata.point.profile import Profile, pooled_frequencies, profile
-from popstrata_kernels.arrays import F64, Array
+from popstrata_kernels.arrays import F32, F64, Array
 from popstrata_kernels.newton import FLOOR, step_proportions
 
 MOST_STEPS = 1000
@@ -56,9 +57,9 @@ class PointFit:
         return self._proportions.T.copy()
 
     @property
-    def frequencies(self) -> F64:
-        """[population, allele]"""
-        return self._frequencies.astype(np.float64)
+    def frequencies(self) -> F32:
+        """[population, allele]. It is large, so this is no copy, and the next step changes it."""
+        return self._frequencies
 
     @property
     def converged(self) -> bool:
@@ -79,7 +80,7 @@ class PointFit:
             return
         if not self.steps:
             self._frequencies[:] = pooled_frequencies(self._data)
-        if not self.steps or (self._falls[0] and self._age[0]):  # old curvatures may have caused the fall
+        if not self.steps or (self._falls[0] and self._age[0]):  # old curvatures may be to blame
             self._keep(profile(self._data, self._proportions, self._frequencies, with_curvatures=True))
         else:
             self._try_a_move()
@@ -123,8 +124,9 @@ def rough_fit(data: Genotypes, proportions: F64) -> PointFit:
 
 
 def bytes_needed(n_individuals: int, n_alleles: int, K: int, n_threads: int, alleles_a_chunk: int) -> int:
-    """At the peak of a fit, apart from the chunks and their copies."""
-    padded = n_individuals + -n_individuals % 512
+    """At the peak of the first guesses or of one fit, apart from the chunks and their copies."""
+    padded, components = n_individuals + -n_individuals % 512, component_count(K)
+    guessing = components * (padded * (250 + 12 * n_threads) + 40 * alleles_a_chunk * n_threads)
     individual = 8 * (12 + n_threads) * (K + 1) + (22 + 8 * n_threads) * K * K
-    in_chunk = (4 * K * (K + 10) + 64) * n_threads
-    return padded * individual + n_alleles * (12 * K + 4) + alleles_a_chunk * in_chunk + 2**17 * n_threads
+    in_chunk = alleles_a_chunk * (4 * K * (K + 10) + 64) + 2**17
+    return max(guessing, padded * individual + n_alleles * (12 * K + 4) + in_chunk * n_threads)
