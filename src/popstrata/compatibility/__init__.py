@@ -73,7 +73,7 @@ def structure(
                 remove_partials(path)
             tallies = data.copy_alleles(alleles)
             result = run_or_resume(folder, alleles, options, machine)
-            used = keys.values | {"SEED": result.summary["seed"]}
+            used = keys.in_use() | {"SEED": result.summary["seed"]}
             writer = ResultWriter(data, tallies, estimates_of(result, keys, options), used)
             # The report is last, because wrappers take it as the sign of a finished run.
             if keys["PRINTQHAT"]:

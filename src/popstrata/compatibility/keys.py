@@ -79,6 +79,7 @@ class Keys:
                 read = defined[key].whole if isinstance(default, int) else defined[key].number
                 self.values[key] = read(least, most)
             used.add(key if self.values[key] else _OPPOSITES.get(key, ""))
+        self._unused = {key for key, (*_, switch) in _NUMBERS.items() if switch not in used}
         for key in ("INFILE", "NUMINDS", "NUMLOCI", "MAXPOPS"):
             if not self.values[key]:
                 raise InputError(f"{key} is not set. Define it in {mainparams}, or give -{_FLAGS[key]}.")
@@ -89,6 +90,9 @@ class Keys:
 
     def __getitem__(self, key: str) -> Any:
         return self.values[key]
+
+    def in_use(self) -> dict[str, Any]:
+        return {key: value for key, value in self.values.items() if key not in self._unused}
 
     def _path(self, key: str) -> str:
         return self._defined[key].text.strip('"') if key in self._defined else ""
