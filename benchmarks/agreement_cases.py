@@ -124,6 +124,7 @@ TETRAPLOID = "simulated tetraploids", partial(dominant, ploidy=4, loci=12, n_all
 
 # Under the usual prior of F, with a mean of 0.01, these data have a second mode in which one F is 0.
 _CORRELATED = "FREQSCORR FPRIORMEAN=0.1 FPRIORSD=0.1 "
+_LARGER_ALPHA = "UNIFPRIORALPHA=0 ALPHAPRIORA=10 ALPHAPRIORB=0.05 "
 _LOCATIONS = "LOCPRIOR LOCISPOP "
 SAME_POSTERIOR = {
     "discrete": Case("No admixture", *FRENCH, 3, 6000, "NOADMIX"),
@@ -137,13 +138,7 @@ SAME_POSTERIOR = {
     "lambda": Case("INFERLAMBDA", *HUMANS, 1, 3000, "INFERLAMBDA"),
     "lambdas": Case("POPSPECIFICLAMBDA", *FRENCH, 3, 10000, "INFERLAMBDA POPSPECIFICLAMBDA"),
     "migrants": Case("USEPOPINFO", *KNOWN_CATS, 4, 8000, "USEPOPINFO MIGRPRIOR=0.05 NOADMIX"),
-    "migrants-admixed": Case(
-        "USEPOPINFO, admixture",
-        *FLAGGED,
-        3,
-        8000,
-        "USEPOPINFO UNIFPRIORALPHA=0 ALPHAPRIORA=10 ALPHAPRIORB=0.05",
-    ),
+    "migrants-admixed": Case("USEPOPINFO, admixture", *FLAGGED, 3, 8000, _LARGER_ALPHA + "USEPOPINFO"),
     "reference": Case("PFROMPOPFLAGONLY", *FLAGGED, 3, 6000, "USEPOPINFO PFROMPOPFLAGONLY NOADMIX"),
     "locations": Case("LOCPRIOR, no admixture", *HERDS, 3, 15000, _LOCATIONS + "NOADMIX ALPHAPROPSD=0.2"),
     "locations-admixed": Case(
@@ -158,8 +153,11 @@ KNOWN_TO_DIFFER = {
     "small-alpha": Case("Small α", "microbov", cattle, 2, 3000, "FREQSCORR"),
     "small-alpha-one-fst": Case("Small α, ONEFST", *FRENCH, 3, 10000, "FREQSCORR ONEFST"),
     "small-alpha-migrants": Case("Small α, USEPOPINFO", *FLAGGED, 3, 8000, _CORRELATED + "USEPOPINFO"),
+    "small-alpha-reference": Case(
+        "Small α, PFROMPOPFLAGONLY", *FLAGGED, 3, 8000, "USEPOPINFO PFROMPOPFLAGONLY"
+    ),
     "reference-admixed": Case(
-        "PFROMPOPFLAGONLY, admixture", *FLAGGED, 3, 8000, "USEPOPINFO PFROMPOPFLAGONLY"
+        "PFROMPOPFLAGONLY, admixture", *FLAGGED, 3, 8000, _LARGER_ALPHA + "USEPOPINFO PFROMPOPFLAGONLY"
     ),
     "small-r": Case("LOCPRIOR, small r", *LOCATED, 4, 15000, _LOCATIONS + "NOADMIX"),
     "short-steps": Case("LOCPRIOR, ALPHAPROPSD 0.025", *AFRICAN, 2, 15000, _LOCATIONS + "POPALPHAS"),
