@@ -1,7 +1,6 @@
 """Whether individuals sit at the corners of the structure, or also between them."""
 
 import itertools
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +12,9 @@ from popstrata_kernels.arrays import F64
 
 _MOST_INDIVIDUALS, _MOST_AXES = 4000, 11
 _REGIONS, _SPLITS = 64, 8
-_FREEDOM, _NOISE_MARGIN, _BORROWED = 30.0, 1.1, 40.0
+_FREEDOM, _NOISE_MARGIN, _BORROWED = 40.0, 1.05, 40.0
 _TRIES, _ROUNDS, _DRAWS = 6, 25, 96
-_LEAST_GAIN = 10.0
+_LEAST_GAIN = 5.0
 
 
 class AncestryChoice(NamedTuple):
@@ -138,4 +137,4 @@ def weigh_mixtures(axes: Axes, K: int) -> AncestryChoice:
     mixed = _fit(positions, pure.corners, mixtures, kinds, _ROUNDS)
     gain = mixed.log_likelihood - pure.log_likelihood
     between = mixed.chances[:, :n_corners].sum(axis=1) < 0.05
-    return AncestryChoice(gain > _LEAST_GAIN + math.log(n_corners), gain, float(between.mean()))
+    return AncestryChoice(gain > _LEAST_GAIN, gain, float(between.mean()))

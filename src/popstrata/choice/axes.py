@@ -22,11 +22,12 @@ from popstrata.genotypes import CASE, CONTROL
 from popstrata_kernels.arrays import F64, I8, Bool
 
 _ROUNDS, _FEWEST_TO_SEARCH = 3, 200
-_MOST_SUSPECTS, _FEW_ROWS, _OUTLYING, _LEAST_OUTLYING_MASS = 24, 6, 25.0, 0.08
+_MOST_SUSPECTS, _FEW_ROWS, _OUTLYING, _REGION_DEVIATIONS = 24, 6, 25.0, 9.0
+_LEAST_MASS, _MOST_MASS = 0.08, 0.22
 _MEDIAN_CHI_SQUARE, _SOFTENING = 0.455, 0.7
 FEWEST_INDIVIDUALS, FEWEST_ROWS = 6, 4
 # An axis is as likely as not at this p-value, or at this log Bayes factor of a search.
-_EVEN_P, _EVEN_SMALL, _EVEN_SPARSE = 0.008, 10.0, 6.0
+_EVEN_P, _EVEN_SMALL, _EVEN_SPARSE = 0.012, 7.0, 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,14 +64,29 @@ def _associated(matrix: Matrix, labels: I8, axes: F64) -> Bool:
     return _largest(squares, unit * (2 * math.log(len(squares)) + 6), _MOST_SUSPECTS)
 
 
+def _densest_region(masses: F64) -> Bool:
+    """The stretch of rows with most mass beyond chance, and its flanks, or none."""
+    count, result = len(masses), np.zeros(len(masses), bool)
+    excess, best = np.append(0, np.cumsum(masses * count - 1)), _REGION_DEVIATIONS
+    for width in 2 ** np.arange(3, math.log2(count) - 2, dtype=int):
+        deviations = (excess[width:] - excess[:-width]) / math.sqrt(2 * width)
+        if deviations.max() > best:
+            best, result = (
+                deviations.max(),
+                np.abs(np.arange(count) - deviations.argmax() - width / 2) < 0.75 * width,
+            )
+    return result
+
+
 def _outlying(matrix: Matrix, found: Spectrum) -> Bool:
-    """The few rows without which a component would sink into the noise."""
+    """The few rows, or the one region, without which a component would sink into the noise."""
     result, standing = np.zeros(matrix.shape[1], bool), found.scores > 0
     masses = matrix.loadings(found.vectors[:, standing]).T ** 2 / found.values[standing, None]
     for own, ratio in zip(masses, (found.values / found.edges)[standing], strict=True):
-        rows = _largest(own, min(_OUTLYING / len(own), 0.22), _FEW_ROWS)
-        if own[rows].sum() > _LEAST_OUTLYING_MASS and ratio * (1 - own[rows].sum()) ** 2 < 1:
-            result |= rows
+        for rows in (_largest(own, min(_OUTLYING / len(own), _MOST_MASS), _FEW_ROWS), _densest_region(own)):
+            mass = own[rows].sum() - rows.mean()
+            if mass > _LEAST_MASS and ratio * (1 - mass / (1 - rows.mean())) ** 2 < 1:
+                result |= rows
     return result
 
 
@@ -82,7 +98,10 @@ def _hints(whole: Matrix, suspects: Bool, labels: I8) -> F64:
         return np.zeros((len(labels), 0))
     values = whole.scores((np.arange(len(suspects))[:, None] == rows).astype(float))
     values = (values - values[chosen].mean(axis=0)) * chosen[:, None]
-    return np.linalg.svd(values, full_matrices=False)[0][:, :2] * math.sqrt(chosen.sum())
+    leading = np.linalg.svd(values, full_matrices=False)[0][:, :2] * math.sqrt(chosen.sum())
+    angles = np.linspace(0, np.pi, 4, endpoint=False)
+    turned = leading @ [np.cos(angles), np.sin(angles)] if leading.shape[1] == 2 else leading
+    return np.hstack([turned, 2.5 * turned])
 
 
 def _log_odds(scores: F64) -> F64:
@@ -97,7 +116,7 @@ def _tested(matrix: Matrix, found: Spectrum) -> Axes:
     return Axes(matrix, found, _log_odds(scores), ratios, upper_tail(scores), nothing, False)
 
 
-def _searched(axes: Axes, beyond: Callable[[F64], Spectrum], hints: F64) -> Axes:
+def _searched(axes: Axes, beyond: Callable[[F64], Spectrum], variances: F64, hints: F64) -> Axes:
     """A cluster that is found may be one that a component half showed, so the rest are tested again without it."""
     matrix, found, clusters = axes.matrix, axes.spectrum, np.zeros((axes.matrix.shape[0], 0))
     log_odds, searches, rest = list(axes.log_odds), list(axes.searches), axes
@@ -106,8 +125,8 @@ def _searched(axes: Axes, beyond: Callable[[F64], Spectrum], hints: F64) -> Axes
         cluster = search.small_cluster(matrix, found, real, clusters)
         odds = cluster.log_bayes_factor - _EVEN_SMALL
         searches[place] = cluster.log_bayes_factor
-        if odds <= 0 and place == 0:
-            sparse = search.sparse_cluster(matrix, found, hints).log_bayes_factor
+        if odds <= 0 and place == 0 and hints.size:
+            sparse = search.sparse_split(matrix, found, variances, hints)
             log_odds[0] = max(log_odds[0], odds, sparse - _EVEN_SPARSE)
             searches[0] = max(searches[0], sparse)
         if odds <= 0:
@@ -164,7 +183,7 @@ def find_axes(matrix: Matrix, labels: I8, count: int) -> Axes | None:
     if not linked and matrix.shape[1] < _FEWEST_TO_SEARCH:
         return axes
     if not linked:
-        return _searched(axes, beyond, _hints(whole, ~kept, labels))
+        return _searched(axes, beyond, softened[kept], _hints(whole, ~kept, labels))
     scores = confirmed(matrix, count)[1][: len(axes.p)]
     tried = slice(len(scores))
     return Axes(

@@ -25,7 +25,7 @@ from popstrata_kernels.product import lane_layout
 from popstrata_kernels.relationship import allele_sums
 
 MOST_ROWS = 100_000
-_FEWEST_COPIES = 3
+_FEWEST_COPIES, _LEAST_CALLED = 3, 0.85
 
 
 def _contrasts(chunk: Chunk, counts: F64, n_individuals: int, fewest: float) -> tuple[csr_array, I64, F64]:
@@ -68,14 +68,17 @@ class Matrix:
         def visit(block: Block, _: int) -> None:
             counts = count_alleles(block.chunk, masks)[0, 0, :-1].astype(float)
             contrasts, loci, copies = _contrasts(block.chunk, counts, size, fewest)
+            ploidy = block.chunk.implied[block.chunk.allele_start[loci]]
+            called = np.bincount(block.chunk.locus, counts)[loci] / ploidy
             step = slice(None, None, 1 + (data.n_alleles - data.n_loci) // MOST_ROWS)
-            found[block.number] = contrasts[step], block.start + loci[step], copies[step]
+            found[block.number] = contrasts[step], block.start + loci[step], copies[step], called[step]
 
         data.each_chunk(visit, cost=5)
-        contrasts, loci, copies = zip(*(found[number] for number in sorted(found)), strict=True)
-        return cls(
-            data, np.flatnonzero(chosen), np.ones(size), list(contrasts), np.hstack(loci), np.hstack(copies)
-        )
+        contrasts, *by_row = zip(*(found[number] for number in sorted(found)), strict=True)
+        loci, copies, called = map(np.hstack, by_row)
+        whole = cls(data, np.flatnonzero(chosen), np.ones(size), list(contrasts), loci, copies)
+        # Loci that a batch of individuals lacks would split each population by batch.
+        return whole.weighted(called >= _LEAST_CALLED * np.quantile(called, 0.75)) if len(loci) else whole
 
     @property
     def shape(self) -> tuple[int, int]:

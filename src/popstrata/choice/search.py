@@ -1,24 +1,24 @@
 """Looks for one more cluster where eigenvalues cannot see it: a small one, or one that few loci mark.
 
-The residual genotypes are taken to be noise plus u vᵀ, where u is 0 or 1 for each individual and v has a spike and
-a slab. Approximate message passing (Lesieur, Krzakala and Zdeborová, 2017) climbs the Thouless-Anderson-Palmer
-free energy, which approximates the log Bayes factor against noise alone. Each column is one try.
+The genotypes that are left are taken to be noise plus u vᵀ, where u is 0 or 1 for each individual and v is each row's
+difference in the cluster. Each column of an array is one try.
 """
 
 import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit, rel_entr
+from scipy.special import expit, logit, logsumexp, rel_entr
 
-from popstrata.choice import residuals
 from popstrata.choice.matrix import Matrix
 from popstrata.choice.spectrum import Spectrum, without
+from popstrata.relatedness import leading_eigenvectors
 from popstrata_kernels.arrays import F64
 
-_ROUNDS = 14
-_SMALLEST, _LARGEST_SHARE, _FIRST_SHARE = 5, 0.15, 0.02
-_SPARSE_SHARE = 0.05
+_ROUNDS, _FADED = 20, 0.01
+SMALLEST, _LARGEST_SHARE, _FIRST_SHARE = 5, 0.15, 0.02
+_TRUST = 0.78  # of the gain, since rare alleles are shared more unevenly than normal noise would be
+_BATCHES, _INFORMATIVE, _MOST_FROM_A_ROW = 6, 0.05, 4.0
 
 
 class Cluster(NamedTuple):
@@ -26,81 +26,87 @@ class Cluster(NamedTuple):
     log_bayes_factor: float
 
 
-class _Noise(NamedTuple):
-    unit: float  # the standard deviation of an entry
-    worth: float  # of a row, against an independent one
-    threshold: float  # the least spike that eigenvalues show
+def _starts(matrix: Matrix, found: Spectrum, real: int, axes: F64, remote: F64) -> F64:
+    """Both ends of the next components, of everyone and of the remote, among whom two may have passed for one."""
+    size, tries = matrix.shape[0], found.vectors[:, real : real + 8]
+    if remote.sum() >= 2 * SMALLEST:
 
+        def excess(vectors: F64) -> F64:
+            own = without(axes, vectors * remote)
+            return remote * without(axes, matrix.scores(matrix.loadings(own)) - found.noise[real] * own)
 
-def _noise(matrix: Matrix, found: Spectrum, real: int) -> _Noise:
-    own, n_rows = min(real, len(found.values) - 1), matrix.shape[1]
-    return _Noise(
-        math.sqrt(found.noise[own] / n_rows), found.rows[own] / n_rows, math.sqrt(found.aspect[own])
-    )
-
-
-def _climb(
-    matrix: Matrix, axes: F64, noise: _Noise, members: F64, prior: F64 | None, informative: float
-) -> Cluster:
-    """From members[individual, try]. Without a `prior` like it, the cluster is small and its size is learned."""
-    size, n_rows = matrix.shape
-    axes = np.linalg.qr(np.column_stack([axes, 1 / matrix.scales]))[0]
-    effects, doubt = np.zeros((n_rows, members.shape[1])), np.zeros(members.shape[1])
-    slab, best = np.zeros_like(doubt), Cluster(members[:, 0], -math.inf)
-    for step in range(_ROUNDS):
-        share = members.mean(axis=0).clip(_SMALLEST / size, _LARGEST_SHARE) if prior is None else 0.5
-        chances = share if prior is None else prior
-        least = noise.threshold / (size * share * (1 - share) * informative)
-        slab = np.maximum(slab, least)
-
-        centred = without(axes, members)
-        length, loadings = np.sum(centred**2, axis=0), matrix.loadings(centred) / noise.unit
-        field = loadings - doubt * effects
-        variance = slab / (1 + slab * length)
-        log_odds = (field**2 * variance + np.log(variance / slab)) / 2
-        if informative < 1:
-            log_evidence = np.logaddexp(math.log1p(-informative), math.log(informative) + log_odds)
-            in_slab = np.exp(math.log(informative) + log_odds - log_evidence)
-        else:
-            log_evidence, in_slab = log_odds, np.ones(1)
-        effects = in_slab * variance * field
-        squares = np.sum(effects**2, axis=0)
-        moments = np.sum(in_slab * (variance + (variance * field) ** 2), axis=0)
-
-        doubt = np.sum(members * (1 - members), axis=0)
-        gain = np.sum(log_evidence + effects * (loadings - field), axis=0) - doubt * squares / 2
-        cost = np.sum(rel_entr(members, chances) + rel_entr(1 - members, 1 - chances), axis=0)
-        evidence = noise.worth * gain - cost
-        if prior is None:
-            evidence[members.sum(axis=0) < _SMALLEST - 0.5] = -math.inf
-            slab = moments / n_rows
-        if step and evidence.max() > best.log_bayes_factor:
-            best = Cluster(members[:, evidence.argmax()], float(evidence.max()))
-
-        pull = without(axes, matrix.scores(effects)) / noise.unit - (moments - squares) * centred
-        members = expit(logit(chances) + noise.worth * (pull + squares * (members - centred - 0.5)))
-        doubt = np.sum(members * (1 - members), axis=0)
-    return best
+        block = np.random.default_rng(5).standard_normal((size, 8)) * remote
+        tries = np.hstack([leading_eigenvectors(excess, block, 4)[1][:, :3], tries[:, :5]])
+    starts = np.exp(0.7 * (math.sqrt(size) * np.hstack([tries, -tries])).clip(max=4))
+    result: F64 = (starts * max(_FIRST_SHARE, 2 * SMALLEST / size) / starts.mean(axis=0)).clip(max=0.9)
+    return result
 
 
 def small_cluster(matrix: Matrix, found: Spectrum, real: int, beyond: F64) -> Cluster:
-    """The best cluster of a few individuals, starting from both ends of the components after the `real` ones."""
-    size, tries = matrix.shape[0], found.vectors[:, real : real + 8]
-    if not tries.size or size * _LARGEST_SHARE < _SMALLEST:
-        return Cluster(np.zeros(size), -math.inf)
-    start = np.exp(0.7 * math.sqrt(size) * np.hstack([tries, -tries]).clip(max=4 / math.sqrt(size)))
-    start *= max(_FIRST_SHARE, 2 * _SMALLEST / size) / start.mean(axis=0)
+    """The best cluster of a few individuals, apart from `beyond` and the first `real` components.
+
+    Approximate message passing climbs the Thouless-Anderson-Palmer free energy, which approximates the log Bayes
+    factor against noise. v is normal.
+    """
+    size, n_rows = matrix.shape
+    best = Cluster(np.zeros(size), -math.inf)
+    if real >= len(found.values) or size * _LARGEST_SHARE < SMALLEST:
+        return best
     axes = np.hstack([beyond, found.vectors[:, :real]])
-    return _climb(matrix, axes, _noise(matrix, found, real), start.clip(max=0.9), None, 1.0)
+    leverage = np.sum(axes**2, axis=1, keepdims=True)
+    remote = (leverage > 2 * leverage.mean()).astype(float)
+    axes = np.linalg.qr(np.column_stack([axes, 1 / matrix.scales]))[0]
+    members = _starts(matrix, found, real, axes, remote)
+    unit, worth = math.sqrt(found.noise[real] / n_rows), found.rows[real] / n_rows
+    effects, spread = np.zeros((n_rows, members.shape[1])), np.zeros(members.shape[1])
+    for step in range(_ROUNDS):
+        share = members.mean(axis=0).clip(SMALLEST / size, _LARGEST_SHARE)
+        within = ((remote * members).sum(axis=0) / members.sum(axis=0)).clip(0.05, 0.95) * remote.any()
+        chances = (
+            size
+            * share
+            * np.where(remote, within / max(remote.sum(), 1), (1 - within) / (size - remote.sum()))
+        )
+        chances = chances.clip(max=0.5)
+        spread = np.maximum(spread, math.sqrt(found.aspect[real]) / (size * share * (1 - share)))
+
+        centred, doubt = without(axes, members), np.sum(members * (1 - members), axis=0)
+        loadings = matrix.loadings(centred) / unit
+        variance = spread / (1 + spread * np.sum(centred**2, axis=0))
+        effects = variance * (loadings - doubt * effects)
+        squares = np.einsum("rt,rt->t", effects, effects)
+        gain = np.einsum("rt,rt->t", effects, loadings) - squares * (1 / variance + doubt) / 2
+        cost = np.sum(rel_entr(members, chances) + rel_entr(1 - members, 1 - chances), axis=0)
+        evidence = _TRUST * worth * (gain + n_rows / 2 * np.log(variance / spread)) - cost
+        evidence[members.sum(axis=0) < SMALLEST - 0.5] = -math.inf
+        if step and evidence.max() > best.log_bayes_factor:
+            best = Cluster(members[:, evidence.argmax()], float(evidence.max()))
+        if np.max(1 - variance / spread) < _FADED:
+            break
+
+        pull = without(axes, matrix.scores(effects)) / unit - n_rows * variance * centred
+        members = expit(logit(chances) + worth * (pull + squares * (members - centred - 0.5))).clip(1e-12)
+        spread = variance + squares / n_rows
+    return best
 
 
-def sparse_cluster(matrix: Matrix, found: Spectrum, hints: F64) -> Cluster:
-    """The best split in two at a few loci. hints[individual, try] have unit variance, and owe nothing to the rows."""
-    size, tries = matrix.shape[0], found.vectors[:, : 8 - 2 * hints.shape[1]]
-    hinted = expit(np.hstack([hints / 2, 1.2 * hints])).clip(0.03, 0.97)
-    prior = np.hstack([hinted, np.full(tries.shape, 0.5)])
-    start = np.hstack([hinted, expit(0.7 * math.sqrt(size) * tries)])
-    # Rows with more variance than the rest would pass for the informative ones.
-    even = matrix.weighted(np.sqrt(size / residuals.by_row(matrix, np.zeros((size, 0)))[0]))
-    noise = _Noise(1.0, 1.0, math.sqrt(size / even.shape[1]))
-    return _climb(even, np.zeros((size, 0)), noise, start, prior, _SPARSE_SHARE)
+def sparse_split(matrix: Matrix, found: Spectrum, variances: F64, hints: F64) -> float:
+    """The log Bayes factor for two clusters that few rows mark, from hints[individual, try] at their log odds.
+
+    Each batch of rows is scored against the memberships that the earlier batches gave, so under noise the
+    factor's expectation is at most 1. variances[row] are relative.
+    """
+    size, n_rows = matrix.shape
+    units = np.sqrt(variances / variances.mean() * found.noise[0] / n_rows)[:, None]
+    spread = 4 * 0.8 * math.sqrt(size / n_rows) / (size * _INFORMATIVE)
+    log_odds, evidence = hints, np.zeros(hints.shape[1])
+    for batch in range(_BATCHES):
+        rows, centred = slice(batch, None, _BATCHES), expit(log_odds) - expit(log_odds).mean(axis=0)
+        loadings, effects = (matrix.loadings(centred) / units)[rows], np.zeros((n_rows, len(evidence)))
+        variance = spread / (1 + spread * np.sum(centred**2, axis=0))
+        for_it = math.log(_INFORMATIVE) + (loadings**2 * variance + np.log(variance / spread)) / 2
+        either = np.logaddexp(for_it, math.log1p(-_INFORMATIVE))
+        evidence += either.clip(max=_MOST_FROM_A_ROW).sum(axis=0)
+        effects[rows] = np.exp(for_it - either) * variance * loadings
+        log_odds = log_odds + matrix.scores(effects / units)
+    return float(logsumexp(evidence) - math.log(len(evidence)))

@@ -12,7 +12,7 @@ from popstrata_kernels.arrays import F64, Array, Bool
 
 # The Tracy-Widom law is close to a shifted gamma with its first three moments.
 _MEAN, _VARIANCE, _SKEWNESS = -1.2065336, 1.6077810, 0.2934645
-_STEPS, _CLEAR = 9, 2.0
+_STEPS, _CLEAR, _GAP = 9, 2.0, 0.06
 _HELD_OUT_STEPS, _HELD_OUT_SCORE, _HELD_OUT_CAP = 5, 5.0, 8.0
 _FEWEST_TO_OUTNUMBER_A_PAIR = 30
 LEAST_EXCESS = 0.1
@@ -85,6 +85,8 @@ def spectrum(matrix: Matrix, products: Products, unevenness: float, count: int, 
         products.less(vectors * values, vectors).sum_of_squares() + np.sum(values**2) - np.cumsum(values**2)
     )
     excess = ((squares / left**2 - 1 / (sizes - 1)) * (rows - 1) - 1).clip(unevenness)
+    # The rest is larger in some populations than in others, and the edge follows the worst of them.
+    excess += excess - unevenness
     # The same scatter is matched on the shorter side, where no eigenvalue is 0.
     shown = (sizes / (1 + excess * sizes / rows), rows) if n_rows < size else (sizes, rows / (1 + excess))
     centres, scales = _edge(shown[0].clip(1), shown[1].clip(1))
@@ -130,10 +132,12 @@ def confirmed(matrix: Matrix, count: int) -> tuple[F64, F64]:
     This holds under any linkage, but it takes stronger structure than the edge of the noise does.
     """
     size, n_rows = matrix.shape
-    first = matrix.loci < matrix.loci[n_rows // 2]
-    if min(first.sum(), (~first).sum()) < 2:
+    # A gap between the halves keeps them from sharing a region.
+    first = matrix.loci < matrix.loci[int(n_rows * (0.5 - _GAP / 2))]
+    second = matrix.loci >= matrix.loci[int(n_rows * (0.5 + _GAP / 2))]
+    if min(first.sum(), second.sum()) < 2:
         return np.zeros((size, 0)), np.zeros(0)
-    halves = matrix.weighted(first), matrix.weighted(~first)
+    halves = matrix.weighted(first), matrix.weighted(second)
     found = []
     for learner, judge in (halves, halves[::-1]):
         vectors, scores = _held_out(learner, judge, count)
