@@ -25,6 +25,7 @@ _INDIVIDUALS, _ROUNDS = 256, 2
 _ANY_PARTNER = 0.1
 _FLATTEST, _FAR, _REACH, _SAFETY = np.float32(1e-3), np.float32(4), np.float32(10), np.float32(0.04)
 _SHARE, _REST, _ALPHA, _OTHER_ALPHA, _SLOPE, _CURVATURE = range(6)
+"""Fields of a pair of populations, in units of the ancestry that the two have together."""
 
 
 class Surrogate(NamedTuple):
@@ -53,7 +54,7 @@ def _log(share: Any) -> Any:
 
 @subroutine
 def _exchange(pairs: F32, noise: F32, count: int) -> None:
-    """One Metropolis-Hastings step for each individual. pairs[field, individual] has shares of the pair's sum."""
+    """A Metropolis-Hastings step for each of pairs[field, individual]. Its outcome replaces the noise."""
     for i in range(count):
         share, rest, slope = pairs[_SHARE, i], pairs[_REST, i], pairs[_SLOPE, i]
         alpha, other_alpha = min(pairs[_ALPHA, i], _ONE), min(pairs[_OTHER_ALPHA, i], _ONE)

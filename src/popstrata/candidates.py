@@ -1,7 +1,9 @@
 """The numbers of populations that a run considers: one, a grid, or whichever the data choose."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 from numbers import Integral
 
 from popstrata.options import Checked, option
@@ -21,8 +23,10 @@ class Candidates(Checked):
     def __post_init__(self) -> None:
         given: object = self.K
         self._whole("max_K", 1, MOST_POPULATIONS)
-        if isinstance(given, Integral) or not isinstance(given, str) and hasattr(given, "__iter__"):
-            given = ",".join(map(str, given)) if hasattr(given, "__iter__") else str(given)
+        if isinstance(given, Integral):
+            given = str(given)
+        elif isinstance(given, Iterable) and not isinstance(given, str):
+            given = ",".join(map(str, islice(given, MOST_POPULATIONS + 1)))
         remedy = f"a whole number from 1 to {MOST_POPULATIONS}, a range such as 1-8, or {AUTO}"
         self._require(isinstance(given, str), "K", remedy)
         text = str(given).strip().lower()

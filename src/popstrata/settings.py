@@ -186,7 +186,7 @@ class Settings(Checked):
     def _check_models(self) -> None:
         for name in ("drift_prior", "alpha_prior"):
             pair = tuple(getattr(self, name)) if hasattr(getattr(self, name), "__len__") else ()
-            holds = len(pair) == 2 and all(isinstance(x, Real) and 0 < x < math.inf for x in pair)
+            holds = len(pair) == 2 and all(isinstance(x, Real) and 0 < float(x) < math.inf for x in pair)
             self._require(holds, name, "two positive numbers")
             self._set(name, tuple(map(float, pair)))
         self._require(self.drift_prior[0] < 1, "drift_prior", "a mean below 1")
@@ -272,6 +272,22 @@ class PairOptions(Checked):
     def __post_init__(self) -> None:
         self._real("max_p", 1e-300, 1, optional=True)
         self._whole("max_pairs", 1)
+
+
+@dataclass(frozen=True)
+class AssignOptions(Checked):
+    """How new individuals are assigned. The model is the run's."""
+
+    min_loci: int | None = option(
+        None, "refuse if fewer of the run's loci can be used (default: half of them, or 200 if that is less)"
+    )
+    draws: int = option(300, "admixture: sweeps to keep")
+    interval: float = option(0.9, "admixture: the probability within each credible interval")
+
+    def __post_init__(self) -> None:
+        self._whole("min_loci", 1, optional=True)
+        self._whole("draws", 1)
+        self._real("interval", 0.01, 0.999)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import popstrata
 from popstrata.candidates import Candidates
 from popstrata.errors import InputError
 from popstrata.options import flag
-from popstrata.settings import PairOptions, Resources, Settings, Sheets
+from popstrata.settings import AssignOptions, PairOptions, Resources, Settings, Sheets
 
 
 class _Parser(argparse.ArgumentParser):
@@ -97,6 +97,14 @@ def _pairs(parser: argparse.ArgumentParser) -> None:
     _add_fields(parser, "machine", Resources)
 
 
+def _assign(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="DIR", help="the folder of a finished run, which is not changed")
+    _add_output(parser, "DIR2", "the folder for the new individuals' tables")
+    _add_fields(parser, "assignment", AssignOptions)
+    _add_input(parser, without=[option.name for option in fields(Sheets)])
+    _add_fields(parser, "machine", Resources, without=("checkpoint_every",))
+
+
 def _import(parser: argparse.ArgumentParser) -> None:
     _add_output(parser, "FILE.h5", "the store")
     _add_input(parser, without=("populations", "populations_name", "recessive"))
@@ -119,6 +127,24 @@ def _demo(parser: argparse.ArgumentParser) -> None:
     _add_fields(parser, "machine", Resources, without=("checkpoint_every",))
 
 
+def _structure(parser: argparse.ArgumentParser) -> None:
+    for letter, name, kind, text in (
+        ("m", "mainparams", str, "the file of main parameters (default: mainparams)"),
+        ("e", "extraparams", str, "the file of extra parameters (default: extraparams)"),
+        ("s", "stratparams", str, "accepted and not read, as in STRUCTURE"),
+        ("K", "K", int, "overrides MAXPOPS"),
+        ("L", "loci", int, "overrides NUMLOCI"),
+        ("N", "individuals", int, "overrides NUMINDS"),
+        ("i", "genotypes", str, "overrides INFILE"),
+        ("o", "out", str, "overrides OUTFILE, to which _f and _q are added"),
+        ("D", "seed", int, "overrides SEED and RANDOMIZE"),
+    ):
+        parser.add_argument(
+            f"-{letter}", dest=name, type=kind, metavar="N" if kind is int else "FILE", help=text
+        )
+    _add_fields(parser, "machine", Resources)
+
+
 _COMMANDS: dict[str, tuple[str, str, Callable[[argparse.ArgumentParser], None]]] = {
     "demo": ("simulate a small study, analyse it, and say how close it came", "", _demo),
     "simulate": (
@@ -138,6 +164,12 @@ _COMMANDS: dict[str, tuple[str, str, Callable[[argparse.ArgumentParser], None]]]
     ),
     "resume": ("continue or extend a run", "run1 --sweeps 40000", _resume),
     "pairs": ("test all pairs of loci for interaction, given a finished run", "run1 --max-p 1e-6", _pairs),
+    "assign": (
+        "assign new individuals to a finished run's populations",
+        "run1 new.vcf.gz --out new1",
+        _assign,
+    ),
+    "structure": ("run STRUCTURE's parameter files, and write its result files", "-K 3 -o k3_1", _structure),
 }
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from popstrata.association import summaries
 from popstrata.association.loci import Alleles
+from popstrata.driver.recessive_alleles import WithUnseen
 from popstrata.formats.result_tables import Columns
 from popstrata.gathering import ranges
 from popstrata.genotypes import Loci, offsets
@@ -35,7 +36,7 @@ def _allele_pairs(loci: Loci, locus: I64, number: I64) -> dict[str, Array]:
 
 @dataclass(frozen=True)
 class LocusTables:
-    store: Store
+    store: Store | WithUnseen
 
     def _blocks(self, order: I64) -> Iterator[tuple[I64, Loci]]:
         """These loci, with their places in the store."""
@@ -73,7 +74,7 @@ class LocusTables:
             }
 
     def commonest(self, panel: I64, means: Callable[[I64], Array]) -> Iterator[Array]:
-        """[locus, population]: the frequencies of each ancestry locus's first allele, or NaN if it has none."""
+        """[locus, population]: the frequencies of each ancestry locus's first allele, if it has any."""
         starts = offsets(np.diff(self.store.allele_start)[panel])
         order = np.argsort(self.store.input_index[panel])
         for own in np.split(order, range(_LOCI_AT_ONCE, len(order), _LOCI_AT_ONCE)):

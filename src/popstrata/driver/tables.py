@@ -64,14 +64,14 @@ class TableBuilder:
         tables = AncestryTables(study, self.settings, outcome, found.mode).tables(self.divergences[rank]) | {
             "sets": as_columns(self.signal_rows(found), _SET_COLUMNS),
             "risks": self._risks(found),
-            "frequencies": of_loci.frequencies(
+            "frequencies": LocusTables(study.swept).frequencies(
                 panel, lambda alleles: by_population("pop", self.frequencies(found)(alleles))
             ),
         }
         if self.settings.method == "bayes":
             tables["credible_sets"] = as_columns(list(self._credible_rows(found)), _CREDIBLE_COLUMNS)
         if self.analysis:
-            pips = (
+            pips: Any = (
                 inclusion(found.records, found.signals, self.settings.K, study.store.n_loci)
                 if found.records
                 else []
@@ -81,7 +81,7 @@ class TableBuilder:
         if outcome.informative:
             tables["ancestry_loci"] = of_loci.by_locus({"probability": outcome.informative(chains)})
         if ancestral := outcome.ancestral:
-            tables["ancestral_frequencies"] = of_loci.frequencies(
+            tables["ancestral_frequencies"] = LocusTables(study.swept).frequencies(
                 panel, lambda alleles: {"frequency": ancestral(alleles)[chains].mean(axis=0)}
             )
         return tables

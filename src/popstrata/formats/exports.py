@@ -1,4 +1,4 @@
-"""Results in the formats of other tools: GWAS-SSF summary statistics, PLINK covariates and ADMIXTURE's matrices."""
+"""Results in the formats of other tools: GWAS-SSF, PLINK's covariates and ADMIXTURE's matrices."""
 
 import hashlib
 import json

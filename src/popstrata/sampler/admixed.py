@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from popstrata.chunks import Block, copies_of, to_mask
+from popstrata.point import first_guesses, rough_fit
 from popstrata.sampler.alphas import Alphas, LocalAlphas
-from popstrata.sampler.ancestry import AncestryModel
+from popstrata.sampler.ancestry import AncestryModel, Versions, as_frequencies, joined
 from popstrata.sampler.draws import Thinned
 from popstrata.sampler.parts import DiseaseModel
 from popstrata_kernels import exchange
@@ -22,31 +23,33 @@ from popstrata_kernels.origins import draw_origins
 
 # A stand-in that is a little too flat costs little, and one that is too steep hides the tails.
 _FLATTENING = 0.9
-_SLOWEST_ANCHOR, _BLUR = 0.04, 1e-3
+_SLOWEST_ANCHOR, _BLUR, _FIRST_BLUR = 0.04, 1e-3, 0.01
 _COST_A_POPULATION = 25.0
+
+
+def _drift_of(frequencies: F64) -> float:
+    mean = frequencies.mean(axis=0)
+    ratio = frequencies.var(axis=0, ddof=1).sum() / max(np.sum(mean * (1 - mean)), 1e-9)
+    return float(np.clip(ratio, 1e-3, 0.5))
 
 
 class AdmixedAncestry(AncestryModel):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        data, settings, own = self._data, self._settings, self._ancestry
+        data, own = self._data, self._ancestry
         n_chains, n_populations, n_individuals = shape = own.weights.shape
         padded = (n_chains, n_populations, 64 * own.masks.shape[2])
         self.memberships = self._proportions = np.full(shape, 1 / n_populations, np.float32)
-        self._current = np.full((*shape[:2], data.n_alleles), 0.5, np.float32)
+        self._remember_frequencies()
         self._surrogate = exchange.Surrogate(
             anchors=self._proportions.copy(),
             slopes=np.zeros(padded),
             curvatures=np.zeros((n_chains, n_individuals, n_populations, n_populations), np.float32),
         )
         self._scatter = np.ones(1)
-        self.state = {
-            "proportions": self._proportions,
-            "frequencies": self._current,
-            "scatter": self._scatter,
-        }
+        self.state |= {"proportions": self._proportions, "scatter": self._scatter}
         self.state |= {"anchors": self._surrogate.anchors, "curvatures": self._surrogate.curvatures}
-        self.by_population += [self._proportions, self._current, self._surrogate.anchors]
+        self.by_population += [self._proportions, self._surrogate.anchors]
         self._alphas = self._make_alphas()
         self._include("alphas", self._alphas)
         self._kept = Thinned(shape)
@@ -57,6 +60,7 @@ class AdmixedAncestry(AncestryModel):
         self._slopes = np.zeros((data.n_threads, *padded))
         self._log_likelihoods = np.zeros((data.n_threads, 2, n_chains, padded[2]))
         self._proposed, self._gains = self._proportions.copy(), np.zeros((n_chains, n_individuals))
+        self._completed: dict[int, Versions] = {}
         self._cost = _COST_A_POPULATION * n_chains * n_populations
 
     def _make_alphas(self) -> Alphas:
@@ -66,10 +70,23 @@ class AdmixedAncestry(AncestryModel):
         return Alphas(settings, keys, np.zeros(self._data.n_individuals, np.int64))
 
     def start(self, chains: list[int], rng: np.random.Generator) -> None:
-        super().start(chains, rng)
-        members = self._ancestry.populations[chains, None] == np.arange(self._settings.K)[:, None]
-        self._proportions[chains] = self._surrogate.anchors[chains] = 0.9 * members + 0.1 / self._settings.K
-        self._current[chains] = 0.5
+        """By default near the maximum of the likelihood, each chain from a guess of its own."""
+        settings, populations = self._settings, self._ancestry.populations
+        if settings.start == "pca" and not settings.numbered_by_groups:
+            for chain, guess in zip(
+                chains, first_guesses(self._data, len(chains), settings.K, rng), strict=True
+            ):
+                fit = rough_fit(self._data, guess)
+                self._proportions[chain], self._current[chain] = fit.proportions, fit.frequencies
+                self._frequencies.expect(chain, _drift_of(fit.frequencies))
+                populations[chain] = fit.proportions.argmax(axis=0)
+            self.restored()
+        else:
+            super().start(chains, rng)
+            self._proportions[chains] = populations[chains, None] == np.arange(settings.K)[:, None]
+            self._current[chains] = 0.5
+        self._proportions[chains] += _FIRST_BLUR * (1 / settings.K - self._proportions[chains])
+        self._surrogate.anchors[chains] = self._proportions[chains]
 
     def weigh(self, sweep: int, keep: bool, disease: DiseaseModel) -> None:
         data, own, surrogate = self._data, self._ancestry, self._surrogate
@@ -83,16 +100,19 @@ class AdmixedAncestry(AncestryModel):
         search_cost = disease.begin()
 
         def visit(block: Block, thread: int) -> None:
-            counts = self._draw_origins(block, sweep, proportions, self._origins[thread])
-            frequencies = np.exp(
-                self._frequencies.draw(block, counts, self._visit(block, sweep, keep)).clip(-60)
-            )
-            self._current[..., block.first_allele :][..., : frequencies.shape[2]] = frequencies
-            copies = copies_of(block, n_individuals)
-            add_derivatives(copies, anchors, frequencies, False, self._slopes[thread])
-            if curves:
-                add_derivatives(copies, anchors, frequencies, True, curvatures[thread])
-            self._see(block, frequencies, thread)
+            place = self._visit(block, sweep, keep)
+            versions = self._versions(block, place, self._proportions)
+            counts = [self._draw_origins(*version, sweep, proportions, thread) for version in versions]
+            frequencies = as_frequencies(self._frequencies.draw(block, joined(counts), place))
+            self._frequencies_of(block)[:] = frequencies
+            for chains, version in versions:
+                given = copies_of(version, n_individuals), anchors[chains], frequencies[chains]
+                add_derivatives(*given, False, self._slopes[thread, chains])
+                if curves:
+                    add_derivatives(*given, True, curvatures[thread, chains])
+                self._see(chains, version, frequencies[chains], thread)
+            if self._recessives:
+                self._completed[block.number] = versions
             if search_cost:
                 disease.visit(block)
 
@@ -123,12 +143,10 @@ class AdmixedAncestry(AncestryModel):
             blur = _BLUR * rate
             anchors += np.float32(rate) * ((1 - blur) * self._proportions + blur / anchors.shape[1] - anchors)
 
-    def _frequencies_of(self, block: Block) -> F32:
-        return self._current[..., block.first_allele :][..., : block.chunk.locus.size].copy()
-
-    def _draw_origins(self, block: Block, sweep: int, proportions: F32, origins: I32) -> I32:
+    def _draw_origins(self, chains: slice, block: Block, sweep: int, proportions: F32, thread: int) -> I32:
         """Returns the counts that the frequencies may know."""
-        keys, frequencies, site = self._ancestry.keys, self._frequencies_of(block), 2 * block.number
+        keys, site = self._ancestry.keys[chains], 2 * block.number
+        given = proportions[chains], self._frequencies_of(block)[chains].copy(), self._origins[thread, chains]
         if self._settings.frequencies_from == "all":
             copies = copies_of(block, self._data.n_individuals)
         else:
@@ -136,10 +154,10 @@ class AdmixedAncestry(AncestryModel):
                 masks = to_mask(np.array([self._known.reference, ~self._known.reference]))
                 block.derived["by reference"] = [list_copies(block.chunk, mask) for mask in masks]
             copies, others = block.derived["by reference"]
-            draw_origins(others, keys, sweep, site + 1, proportions, frequencies, origins)
-        return draw_origins(copies, keys, sweep, site, proportions, frequencies, origins)
+            draw_origins(others, keys, sweep, site + 1, *given)
+        return draw_origins(copies, keys, sweep, site, *given)
 
-    def _see(self, block: Block, frequencies: F32, thread: int) -> None:
+    def _see(self, chains: slice, block: Block, frequencies: F32, thread: int) -> None:
         """Anything else that needs a chunk and its new frequencies."""
 
     def draw(self, sweep: int, keep: bool, label_chances: F32) -> None:
@@ -160,9 +178,11 @@ class AdmixedAncestry(AncestryModel):
         both = by_tile(self._proportions), by_tile(self._proposed)
 
         def visit(block: Block, thread: int) -> None:
-            copies, frequencies = copies_of(block, data.n_individuals), self._frequencies_of(block)
-            for proportions, totals in zip(both, self._log_likelihoods[thread], strict=True):
-                add_log_likelihoods(copies, proportions, frequencies, totals)
+            frequencies = self._frequencies_of(block).copy()
+            for chains, version in self._completed.pop(block.number, [(slice(None), block)]):
+                copies = copies_of(version, data.n_individuals)
+                for proportions, totals in zip(both, self._log_likelihoods[thread], strict=True):
+                    add_log_likelihoods(copies, proportions[chains], frequencies[chains], totals[chains])
 
         self._log_likelihoods.fill(0)
         data.each_chunk(visit, cost=self._cost / 3)

@@ -18,7 +18,7 @@ DRIFT_PRIOR = drift.DriftPrior(
     share_a=1.0, share_b=1.0, log_concentration_mean=math.log(50), log_concentration_sd=1.0
 )
 _FIRST_PARAMETERS = (0.1, 50.0, 50.0)  # the informative share, θ and the next θ to try
-_FEWEST_SNPS_TO_FIT = 20
+_SHARE_IF_FORMED, _FEWEST_SNPS_TO_FIT = 0.8, 20
 
 
 def spectrum_pseudocounts(data: Genotypes) -> F32:
@@ -81,7 +81,7 @@ class IndependentFrequencies(FrequencyPrior):
             block.chunk, counts, visit, self._pseudocount, self._sums, self._by_chunk[block.number]
         )
 
-    def finish(self, sweep: int, forming: bool, log_odds: F64, common: F64) -> None:
+    def finish(self, sweep: int, forming: bool, log_odds: F64 | None, common: F64 | None) -> None:
         self.log_likelihood = self._by_chunk.sum(axis=0)
 
     def means(self, alleles: I64, kept: int) -> Array:
@@ -126,6 +126,9 @@ class DriftedFrequencies(IndependentFrequencies):
     def restart(self, chains: list[int]) -> None:
         self._drift.parameters[chains], self._drift.informative[chains] = _FIRST_PARAMETERS, False
 
+    def expect(self, chain: int, drift: float) -> None:
+        self._drift.parameters[chain] = _SHARE_IF_FORMED, 1 / drift - 1, 1 / drift - 1
+
     def join_loci(self, sets: list[list[int]]) -> None:
         self._joined.fill(-1)
         for number, loci in enumerate(sets):
@@ -145,10 +148,10 @@ class DriftedFrequencies(IndependentFrequencies):
         report, pseudocounts = self._by_chunk[block.number], self._pseudocounts[block.first_allele :]
         return drift.draw_drifted(block.chunk, counts, visit, pseudocounts, self._sums, self._drift, report)
 
-    def finish(self, sweep: int, forming: bool, log_odds: F64, common: F64) -> None:
+    def finish(self, sweep: int, forming: bool, log_odds: F64 | None, common: F64 | None) -> None:
         report = self._by_chunk.sum(axis=0)
         self.log_likelihood = report[:, drift.LOG_LIKELIHOOD]
-        if (markers := self._markers) is not None and log_odds is not None:
+        if (markers := self._markers) is not None and log_odds is not None and common is not None:
             visit, own = Visit(self._keys, sweep, False, MARKER_SITE, 0, 0), np.empty(len(report))
             drawn = draw_independent(
                 markers, count_alleles(markers, self._masks), visit, 1.0, self._sums, own

@@ -57,11 +57,14 @@ class FrequencyPrior(Part):
         """Log frequencies [chain, population, allele] of a chunk."""
         raise NotImplementedError
 
-    def finish(self, sweep: int, forming: bool, log_odds: F64, common: F64) -> None:
-        """Called once every chunk has been drawn, with sums to which more log-odds may be added."""
+    def finish(self, sweep: int, forming: bool, log_odds: F64 | None, common: F64 | None) -> None:
+        """Called once every chunk has been drawn. More log-odds may be added to the sums, if there are any."""
 
     def restart(self, chains: list[int]) -> None:
         """Forget what these chains have learned."""
+
+    def expect(self, chain: int, drift: float) -> None:
+        """Begin from this F at most loci, since the chain starts with its populations already formed."""
 
     def join_loci(self, sets: list[list[int]]) -> None:
         """Hear which sets of loci are strong signals."""
