@@ -63,7 +63,7 @@ def _seed(scenario: Scenario, replicate: int, tuning: bool) -> int:
 
 
 def grid(replicates: int, tuning: bool = False) -> Iterator[DataSet]:
-    """Fst 0.02 at 2,000 loci. In each cell, four replicates have both kinds of allele, with labels and without."""
+    """Fst 0.02 at 2,000 loci. Four replicates cover both kinds of allele, with labels and without."""
     cells = [(1, "equal", 0.0, size) for size in INDIVIDUALS]
     cells += itertools.product(range(2, 7), SIZES, ADMIXTURE, INDIVIDUALS)
     for number, (populations, sizes, admixture, individuals) in enumerate(cells):

@@ -1,6 +1,6 @@
 """Chooses the number of populations and the ancestry model, before any sampling."""
 
 from popstrata.choice.ancestry import AncestryChoice
-from popstrata.choice.chooser import Chooser, KChoice, choose_ancestry, choose_k
+from popstrata.choice.chooser import Chooser, KChoice, choose_ancestry, choose_k, working_bytes
 
-__all__ = ["AncestryChoice", "Chooser", "KChoice", "choose_ancestry", "choose_k"]
+__all__ = ["AncestryChoice", "Chooser", "KChoice", "choose_ancestry", "choose_k", "working_bytes"]

@@ -11,10 +11,10 @@ from popstrata.survey.reading import evenly
 from popstrata_kernels.arrays import F64
 
 _MOST_INDIVIDUALS, _MOST_AXES = 4000, 11
-_REGIONS, _SPLITS = 64, 8
+_REGIONS, _REGIONS_IF_LINKED, _SPLITS = 64, 16, 8
 _FREEDOM, _NOISE_MARGIN, _BORROWED = 40.0, 1.05, 40.0
 _TRIES, _ROUNDS, _DRAWS = 6, 25, 96
-_LEAST_GAIN = 5.0
+_LEAST_GAIN, _LEAST_GAIN_IF_ROUGH = 5.0, 12.0
 
 
 class AncestryChoice(NamedTuple):
@@ -38,17 +38,17 @@ class _Fit(NamedTuple):
 def _positions(axes: Axes, count: int) -> _Positions:
     """Errors are measured by adding up regions of the genome with random signs, which keeps their linkage."""
     matrix, found, rng = axes.matrix, axes.spectrum, np.random.default_rng(3)
-    vectors = found.vectors[:, :count]
+    vectors = found.vectors[:, axes.components[:count]]
     loadings = matrix.loadings(vectors)
     called = matrix.called(loadings**2)
     reach = matrix.scales[:, None] * (called / called.mean(axis=0)).clip(0.01)
     spreads = 1 / reach.mean(axis=1)
 
     order = np.unique(matrix.loci, return_inverse=True)[1]
-    regions = order * _REGIONS // (order[-1] + 1)
+    regions = order * (_REGIONS_IF_LINKED if axes.linked else _REGIONS) // (order[-1] + 1)
     shares = np.array([np.bincount(regions, own) / own.sum() for own in loadings.T**2])
-    # An individual's own genotypes are in the loadings. Without them its score would be smaller by this factor.
-    factors = ((found.spikes + found.aspect) * found.noise)[:count]
+    # A score is this multiple of the eigenvector once the individual's own share of the loadings is out.
+    factors = ((found.spikes + found.aspect) * found.noise)[axes.components[:count]]
     factors *= np.sqrt(1 - np.sum(shares**2, axis=1)).clip(0.3)
     chosen = evenly(len(vectors), _MOST_INDIVIDUALS)
     errors = np.zeros((len(chosen), count, count))
@@ -77,7 +77,7 @@ def _log_densities(positions: _Positions, centres: F64, covariances: F64) -> F64
 
 
 def _fit(positions: _Positions, corners: F64, mixtures: F64, kinds: F64, rounds: int) -> _Fit:
-    """EM for individuals who each have one of mixtures[mixture, population]. Mixtures of a kind are equally likely."""
+    """EM. Everyone has one of mixtures[mixture, population], and those of a kind are equally likely."""
     places, spreads, errors = positions
     count, sizes = places.shape[1], kinds.sum(axis=0)
     weights, covariances = np.full(len(sizes), 1 / len(sizes)), np.tile(np.eye(count), (len(corners), 1, 1))
@@ -97,10 +97,10 @@ def _fit(positions: _Positions, corners: F64, mixtures: F64, kinds: F64, rounds:
 
 
 def _pure(positions: _Positions, n_corners: int, rng: np.random.Generator) -> _Fit:
-    """K-means would sooner split a large population than find a small one, so the worst placed are tried too."""
+    """K-means would sooner split a large population than find a small one, so outliers are tried too."""
     places, pure = positions.places, np.eye(n_corners)
     clusters = best_k_means(places, n_corners, _TRIES, rng)
-    best = _fit(positions, np.linalg.lstsq(pure[clusters], places)[0], pure, pure, _ROUNDS)
+    best = _fit(positions, np.linalg.pinv(pure[clusters]) @ places, pure, pure, _ROUNDS)
     for _ in range(n_corners):
         distances = np.sum((places[:, None] - best.corners) ** 2, axis=2).min(axis=1) / positions.spreads**2
         gaps = np.sum((best.corners[:, None] - best.corners) ** 2, axis=2) + np.diag([np.inf] * n_corners)
@@ -114,12 +114,12 @@ def _pure(positions: _Positions, n_corners: int, rng: np.random.Generator) -> _F
 
 
 def _mixtures(n_corners: int, rng: np.random.Generator) -> tuple[F64, F64]:
-    """Corners, crosses and backcrosses, and draws from all mixtures. A kind is one of these with its main corner."""
+    """Corners, crosses, backcrosses and draws from all mixtures, and their kinds: these, by main corner."""
     pure, steps = np.eye(n_corners), (0.55, 0.75, 0.9)
     pairs = list(itertools.permutations(pure, 2))
     crosses = np.array([[share * main + (1 - share) * other for main, other in pairs] for share in steps])
     draws = rng.dirichlet([0.5] * n_corners, _DRAWS // n_corners * (n_corners > 2))
-    groups = [pure, *crosses, *(np.vstack([np.roll(draws, shift, axis=1) for shift in range(n_corners)]),)]
+    groups = [pure, *crosses, np.vstack([np.roll(draws, shift, axis=1) for shift in range(n_corners)])]
     mixtures = np.vstack(groups)
     kind = np.repeat(np.arange(len(groups)), [len(group) for group in groups]) * n_corners + mixtures.argmax(
         axis=1
@@ -128,13 +128,14 @@ def _mixtures(n_corners: int, rng: np.random.Generator) -> tuple[F64, F64]:
 
 
 def weigh_mixtures(axes: Axes, K: int) -> AncestryChoice:
-    """A population that the axes barely show would lie between the others, so a larger K gets a spare corner."""
+    """A population that no axis shows would lie between the others, so a larger K gets a spare corner."""
     count, rng = min(axes.count, K - 1, _MOST_AXES), np.random.default_rng(4)
     positions = _positions(axes, count)
-    n_corners = min(count + 1 + (K > count + 1), len(np.unique(positions.places, axis=0)))
+    n_corners = min(count + 1 + (count + 1 < K), len(np.unique(positions.places, axis=0)))
     pure = _pure(positions, n_corners, rng)
     mixtures, kinds = _mixtures(n_corners, rng)
     mixed = _fit(positions, pure.corners, mixtures, kinds, _ROUNDS)
     gain = mixed.log_likelihood - pure.log_likelihood
     between = mixed.chances[:, :n_corners].sum(axis=1) < 0.05
-    return AncestryChoice(gain > _LEAST_GAIN, gain, float(between.mean()))
+    least = _LEAST_GAIN_IF_ROUGH if axes.rough else _LEAST_GAIN
+    return AncestryChoice(gain > least, gain, float(between.mean()))

@@ -19,15 +19,15 @@ from popstrata.choice.spectrum import (
     without,
 )
 from popstrata.genotypes import CASE, CONTROL
-from popstrata_kernels.arrays import F64, I8, Bool
+from popstrata_kernels.arrays import F64, I8, I64, Bool
 
-_ROUNDS, _FEWEST_TO_SEARCH = 3, 200
+_ROUNDS, _MANY_ROWS = 3, 200
 _MOST_SUSPECTS, _FEW_ROWS, _OUTLYING, _REGION_DEVIATIONS = 24, 6, 25.0, 9.0
 _LEAST_MASS, _MOST_MASS = 0.08, 0.22
 _MEDIAN_CHI_SQUARE, _SOFTENING = 0.455, 0.7
-FEWEST_INDIVIDUALS, FEWEST_ROWS = 6, 4
+_FEWEST_INDIVIDUALS, _FEWEST_ROWS = 6, 4
 # An axis is as likely as not at this p-value, or at this log Bayes factor of a search.
-_EVEN_P, _EVEN_SMALL, _EVEN_SPARSE = 0.012, 7.0, 2.5
+_EVEN_P, _EVEN_SMALL, _EVEN_SPARSE = 0.015, 7.0, 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,11 +36,16 @@ class Axes:
 
     matrix: Matrix  # without suspect rows
     spectrum: Spectrum  # of that matrix
-    log_odds: F64  # what the tests say for each axis, given those before it
-    ratios: F64  # its eigenvalue over the edge of the noise
+    components: I64  # its place in the spectrum
+    log_odds: F64  # what the tests say for it, given the axes before it
     p: F64
     searches: F64  # the log Bayes factor of the search that looked for it
     linked: bool
+
+    @property
+    def rough(self) -> bool:
+        """Whether sums over the rows are far from normal."""
+        return self.linked or self.matrix.shape[1] < _MANY_ROWS
 
     @property
     def count(self) -> int:
@@ -54,7 +59,7 @@ def _largest(values: F64, least: float, most: int) -> Bool:
 
 
 def _associated(matrix: Matrix, labels: I8, axes: F64) -> Bool:
-    """Rows that follow the labels far more than others do, which a difference in prevalence would not explain."""
+    """Rows that follow the labels far more than the rest. A difference in prevalence would move them all."""
     cases, controls = labels == CASE, labels == CONTROL
     if not (cases.any() and controls.any()):
         return np.zeros(matrix.shape[1], bool)
@@ -71,10 +76,8 @@ def _densest_region(masses: F64) -> Bool:
     for width in 2 ** np.arange(3, math.log2(count) - 2, dtype=int):
         deviations = (excess[width:] - excess[:-width]) / math.sqrt(2 * width)
         if deviations.max() > best:
-            best, result = (
-                deviations.max(),
-                np.abs(np.arange(count) - deviations.argmax() - width / 2) < 0.75 * width,
-            )
+            best, middle = deviations.max(), deviations.argmax() + width / 2
+            result = np.abs(np.arange(count) - middle) < 0.75 * width
     return result
 
 
@@ -110,14 +113,24 @@ def _log_odds(scores: F64) -> F64:
 
 
 def _tested(matrix: Matrix, found: Spectrum) -> Axes:
-    kept = shared_widely(found.vectors)
-    scores = np.where(found.values > (1 + LEAST_EXCESS) * found.noise, found.scores, -math.inf)[kept]
-    ratios, nothing = (found.values / found.edges)[kept], np.full(len(scores), np.nan)
-    return Axes(matrix, found, _log_odds(scores), ratios, upper_tail(scores), nothing, False)
+    wide = np.flatnonzero(shared_widely(found.vectors))
+    scores = np.where(found.values > (1 + LEAST_EXCESS) * found.noise, found.scores, -math.inf)[wide]
+    return Axes(matrix, found, wide, _log_odds(scores), upper_tail(scores), np.full(len(wide), np.nan), False)
+
+
+def _cross_tested(matrix: Matrix, found: Spectrum, count: int) -> Axes:
+    """Components of linkage may outrank real ones, so those most like the confirmed are put first."""
+    vectors, scores = confirmed(matrix, count)
+    likeness = np.sum((vectors.T @ found.vectors) ** 2, axis=0)
+    others = np.argsort(np.argsort(-likeness, kind="stable")) >= vectors.shape[1]
+    order, scores = np.argsort(others, kind="stable")[: len(scores)], scores[: len(others)]
+    return Axes(
+        matrix, found, order, _log_odds(scores), upper_tail(scores), np.full(len(order), np.nan), True
+    )
 
 
 def _searched(axes: Axes, beyond: Callable[[F64], Spectrum], variances: F64, hints: F64) -> Axes:
-    """A cluster that is found may be one that a component half showed, so the rest are tested again without it."""
+    """A cluster may be one that a component half showed, so the components are tested again without it."""
     matrix, found, clusters = axes.matrix, axes.spectrum, np.zeros((axes.matrix.shape[0], 0))
     log_odds, searches, rest = list(axes.log_odds), list(axes.searches), axes
     while (place := clusters.shape[1] + rest.count) < len(log_odds):
@@ -125,11 +138,10 @@ def _searched(axes: Axes, beyond: Callable[[F64], Spectrum], variances: F64, hin
         cluster = search.small_cluster(matrix, found, real, clusters)
         odds = cluster.log_bayes_factor - _EVEN_SMALL
         searches[place] = cluster.log_bayes_factor
-        if odds <= 0 and place == 0 and hints.size:
-            sparse = search.sparse_split(matrix, found, variances, hints)
-            log_odds[0] = max(log_odds[0], odds, sparse - _EVEN_SPARSE)
-            searches[0] = max(searches[0], sparse)
         if odds <= 0:
+            if place == 0 and hints.size:
+                sparse = search.sparse_split(matrix, found, variances, hints)
+                odds, searches[0] = max(odds, sparse - _EVEN_SPARSE), max(searches[0], sparse)
             log_odds[place] = max(log_odds[place], odds)
             break
         members = (cluster.members - cluster.members.mean()) * matrix.scales
@@ -153,7 +165,7 @@ def _evened(squares: F64) -> F64:
 def find_axes(matrix: Matrix, labels: I8, count: int) -> Axes | None:
     """Tries up to `count` axes. None if the data are too few to test."""
     size, n_rows = matrix.shape
-    if size < FEWEST_INDIVIDUALS or n_rows < FEWEST_ROWS:
+    if size < _FEWEST_INDIVIDUALS or n_rows < _FEWEST_ROWS:
         return None
     nothing = np.zeros((size, 0))
     suspects = _associated(matrix, labels, nothing)
@@ -176,16 +188,10 @@ def find_axes(matrix: Matrix, labels: I8, count: int) -> Axes | None:
         beyond = partial(spectrum, matrix, products.scaled(matrix.scales), unevenness, count)
         found = beyond(nothing)
         outlying = _outlying(matrix, found)
-        if linked or not outlying.any() or np.sum(~outlying) < FEWEST_ROWS:
+        if linked or not outlying.any() or np.sum(~outlying) < _FEWEST_ROWS:
             break
         suspects[kept] = outlying
+    if linked:
+        return _cross_tested(matrix, found, count)
     axes = _tested(matrix, found)
-    if not linked and matrix.shape[1] < _FEWEST_TO_SEARCH:
-        return axes
-    if not linked:
-        return _searched(axes, beyond, softened[kept], _hints(whole, ~kept, labels))
-    scores = confirmed(matrix, count)[1][: len(axes.p)]
-    tried = slice(len(scores))
-    return Axes(
-        matrix, found, _log_odds(scores), axes.ratios[tried], upper_tail(scores), axes.searches[tried], True
-    )
+    return axes if axes.rough else _searched(axes, beyond, softened[kept], _hints(whole, ~kept, labels))

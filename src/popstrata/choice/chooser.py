@@ -4,15 +4,17 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit
 
 from popstrata.choice.ancestry import AncestryChoice, weigh_mixtures
 from popstrata.choice.axes import Axes, find_axes
-from popstrata.choice.matrix import Matrix
+from popstrata.choice.matrix import MOST_ROWS, Matrix
 from popstrata.chunks import Genotypes
 from popstrata_kernels.arrays import F64, I8, I64, Bool
 
-_SPARE_AXES = 6
+EVIDENCE = ("eigenvalue_ratio", "p", "search_ln_bayes_factor")
+_SPARE_AXES = 4
+_WEAK, _UNSEEN_ODDS = 2.2, (0.012, 0.7)  # fitted to simulations
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +37,30 @@ def unrelated(n_individuals: int, pairs: I64) -> Bool:
     return kept
 
 
-def _unseen_odds(axes: Axes) -> F64:
-    """The odds of an axis too weak to show. They are high after one that barely shows."""
-    return np.full(len(axes.log_odds), 0.03)
+def _axes_tried(most: int) -> int:
+    return 8 * max(-(-(most + _SPARE_AXES) // 8), 2)
+
+
+def working_bytes(n_individuals: int, n_loci: int, most: int) -> int:
+    """About what the choices take at most, beside the genotypes."""
+    by_axis = 330 * n_individuals + 30 * min(n_loci, MOST_ROWS)
+    return by_axis * _axes_tried(most) + 1000 * min(n_loci, MOST_ROWS) + 6000 * min(n_individuals, 4000)
+
+
+def _probabilities(axes: Axes) -> F64:
+    """[K - 1], from each axis's odds given those before it.
+
+    An axis may be too weak to show. That is likely after one that barely shows, and rare after a clear one.
+    """
+    found = axes.spectrum
+    strengths = (found.spikes / np.sqrt(found.aspect))[axes.components]
+    # A search goes far below the limit of eigenvalues, so it leaves less unseen.
+    strengths = np.where(np.isnan(axes.searches) | (axes.log_odds <= 0), strengths, 2 * _WEAK)
+    unseen = np.append(0, (_WEAK / strengths) ** 3)[:-1].clip(*_UNSEEN_ODDS)
+    log_odds = np.minimum.accumulate(axes.log_odds) + np.log(1.5 + 4 * unseen)
+    goes_on = expit(np.logaddexp(log_odds, np.log(unseen)))
+    result: F64 = np.append(1, np.cumprod(goes_on)) * np.append(1 - goes_on, 1)
+    return result
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,28 +75,31 @@ class Chooser:
     @cached_property
     def _axes(self) -> Axes | None:
         chosen = unrelated(self.data.n_individuals, np.asarray(self.related, np.int64).reshape(-1, 2))
-        count = 8 * max(-(-(self.most + _SPARE_AXES) // 8), 2)
-        return find_axes(Matrix.of(self.data, chosen), self.labels[chosen], count)
+        return find_axes(Matrix.of(self.data, chosen), self.labels[chosen], _axes_tried(self.most))
 
     def k(self) -> KChoice:
         axes, most = self._axes, self.most
-        evidence = {
-            name: np.full(most, np.nan) for name in ("eigenvalue_ratio", "p", "search_ln_bayes_factor")
-        }
+        evidence = {name: np.full(most, np.nan) for name in EVIDENCE}
         if axes is None:
             halving = 0.5 ** np.arange(most)
             return KChoice(1, halving / halving.sum(), evidence, False, False)
-        for column, values in zip(evidence.values(), (axes.ratios, axes.p, axes.searches), strict=True):
-            column[1 : len(values) + 1] = values[: most - 1]
-        steps = np.logaddexp(np.minimum.accumulate(axes.log_odds), np.log(_unseen_odds(axes)))
-        by_k = np.pad(softmax(np.append(0, np.cumsum(steps))), (0, most))
-        probabilities = np.append(by_k[: most - 1], by_k[most - 1 :].sum())
-        return KChoice(min(axes.count + 1, most), probabilities, evidence, axes.count >= most, axes.linked)
+        ratios = (axes.spectrum.values / axes.spectrum.edges)[axes.components]
+        for column, values in zip(evidence.values(), (ratios, axes.p, axes.searches), strict=True):
+            column[1 : len(values) + 1] = np.where(np.isfinite(values), values, np.nan)[: most - 1]
+        by_k = np.pad(_probabilities(axes), (0, most))
+        probabilities, best = np.append(by_k[: most - 1], by_k[most - 1 :].sum()), int(by_k.argmax()) + 1
+        return KChoice(min(best, most), probabilities, evidence, best > most, axes.linked)
 
     def ancestry(self, K: int) -> AncestryChoice:
-        if K == 1 or self._axes is None or not self._axes.count:
+        axes = self._axes
+        if K == 1 or axes is None or not axes.count:
             return AncestryChoice(False, 0.0, 0.0)
-        return weigh_mixtures(self._axes, K)
+        found = weigh_mixtures(axes, K)
+        # Where K clusters cannot hold the structure anyway, mixtures of its main populations count too.
+        for fewer in range(3, K if axes.count > K else 0):
+            if not found.admixed and (coarser := weigh_mixtures(axes, fewer)).admixed:
+                found = coarser
+        return found
 
 
 def choose_k(data: Genotypes, labels: I8, related: I64, most: int) -> KChoice:

@@ -24,7 +24,7 @@ from popstrata_kernels.membership import add_allele_scores
 from popstrata_kernels.product import lane_layout
 from popstrata_kernels.relationship import allele_sums
 
-MOST_ROWS = 100_000
+MOST_ROWS = 50_000
 _FEWEST_COPIES, _LEAST_CALLED = 3, 0.85
 
 
@@ -62,7 +62,7 @@ class Matrix:
     @classmethod
     def of(cls, data: Genotypes, chosen: Bool) -> Self:
         size, masks, found = int(chosen.sum()), to_mask(np.array([[chosen, ~chosen]])), {}
-        # Below this, two alleles that meet in one individual would stand out from the noise of a large sample.
+        # Two rarer alleles that meet in one individual would stand out from the noise of a large sample.
         fewest = max(_FEWEST_COPIES, 4 * math.sqrt(size / max(data.n_alleles - data.n_loci, 1)))
 
         def visit(block: Block, _: int) -> None:
@@ -141,7 +141,7 @@ class Matrix:
         return self._summed(weights, lambda _, contrasts, __: contrasts) * self.scales[:, None]
 
     def called(self, weights: F64) -> F64:
-        """[individual, column]: the total of weights[row, column] over the copies called at each row's locus."""
+        """[individual, column]: weights[row, column], summed over the copies called at each row's locus."""
 
         def all_alleles(block: Block, contrasts: csr_array, rows: slice) -> csr_array:
             loci, start = self.loci[rows] - block.start, block.chunk.allele_start
@@ -152,7 +152,7 @@ class Matrix:
         return self._summed(weights, all_alleles)
 
     def each_tile(self, height: int, job: Callable[[int, Iterator[tuple[slice, F32]]], None]) -> None:
-        """Call job(chunk's number, tiles), where tiles yields a few rows and their values [row, individual]."""
+        """Call job(chunk's number, tiles), where a tile is a few rows and their values[row, individual]."""
         scales = self.scales.astype(np.float32)
 
         def tiles(chunk: Chunk, contrasts: csr_array, rows: slice) -> Iterator[tuple[slice, F32]]:

@@ -11,7 +11,7 @@ from popstrata.choice.matrix import Matrix
 from popstrata.survey.reading import evenly
 from popstrata_kernels.arrays import F32, F64, I64, Bool
 
-_TILE, _NEAR, _FAR = 64, 10, 24  # rows, and distances in loci
+_TILE, _NEAR, _FAR = 64, 10, 28  # rows, and distances in loci
 _CAP, _STRONG = 12.0, 25.0  # of a pair's deviance
 _FEWEST_PAIRS, _LEAST_DEVIATIONS = 200, 4.5
 _SAMPLED, _GRID = 640, 2.0**10
@@ -87,7 +87,9 @@ def by_row(matrix: Matrix, without: F64) -> tuple[F64, Neighbours]:
     def compare(rows: slice, values: F32) -> tuple[F64, I64, F64]:
         products = values @ values.T - loadings[rows] @ loadings[rows].T
         squares, distances = products.diagonal().clip(1e-3), matrix.loci[rows] - matrix.loci[rows, None]
-        pairs = np.nonzero(((distances > 0) & (distances <= _NEAR)) | (distances > _FAR))
+        pairs = np.nonzero(
+            ((distances > 0) & (distances <= _NEAR)) | (np.abs(distances - _FAR) <= _NEAR // 2)
+        )
         return (
             squares,
             rows.start + np.array(pairs),
@@ -105,7 +107,7 @@ def by_individual(matrix: Matrix, without: F64) -> tuple[F64, Products]:
 
     def visit(_: int, tiles: Iterator[tuple[slice, F32]]) -> None:
         squares, parts = np.zeros(len(whole)), []
-        for _, values in tiles:
+        for _rows, values in tiles:
             squares += np.einsum("ri,ri->i", values, values)
             parts.append(values.take(sample, axis=1))
         sampled = np.vstack(parts)

@@ -1,7 +1,7 @@
 """Looks for one more cluster where eigenvalues cannot see it: a small one, or one that few loci mark.
 
-The genotypes that are left are taken to be noise plus u vᵀ, where u is 0 or 1 for each individual and v is each row's
-difference in the cluster. Each column of an array is one try.
+The genotypes that are left are taken to be noise plus u vᵀ, where u is 0 or 1 for each individual and v is
+each row's difference in the cluster. Each column of an array is one try.
 """
 
 import math
@@ -17,7 +17,8 @@ from popstrata_kernels.arrays import F64
 
 _ROUNDS, _FADED = 20, 0.01
 SMALLEST, _LARGEST_SHARE, _FIRST_SHARE = 5, 0.15, 0.02
-_TRUST = 0.78  # of the gain, since rare alleles are shared more unevenly than normal noise would be
+# Rare alleles are shared more unevenly than normal noise would be, and the more so after drift.
+_TRUST, _DISTRUST = 0.8, 6.0
 _BATCHES, _INFORMATIVE, _MOST_FROM_A_ROW = 6, 0.05, 4.0
 
 
@@ -27,7 +28,7 @@ class Cluster(NamedTuple):
 
 
 def _starts(matrix: Matrix, found: Spectrum, real: int, axes: F64, remote: F64) -> F64:
-    """Both ends of the next components, of everyone and of the remote, among whom two may have passed for one."""
+    """Both ends of the next components, of everyone and of the remote, who may be two groups and not one."""
     size, tries = matrix.shape[0], found.vectors[:, real : real + 8]
     if remote.sum() >= 2 * SMALLEST:
 
@@ -45,14 +46,15 @@ def _starts(matrix: Matrix, found: Spectrum, real: int, axes: F64, remote: F64) 
 def small_cluster(matrix: Matrix, found: Spectrum, real: int, beyond: F64) -> Cluster:
     """The best cluster of a few individuals, apart from `beyond` and the first `real` components.
 
-    Approximate message passing climbs the Thouless-Anderson-Palmer free energy, which approximates the log Bayes
-    factor against noise. v is normal.
+    Approximate message passing climbs the Thouless-Anderson-Palmer free energy, which is near the log
+    Bayes factor against noise. v is normal. The remote, who lie far out on the axes, have their own prior.
     """
     size, n_rows = matrix.shape
     best = Cluster(np.zeros(size), -math.inf)
     if real >= len(found.values) or size * _LARGEST_SHARE < SMALLEST:
         return best
     axes = np.hstack([beyond, found.vectors[:, :real]])
+    drift = axes**2 @ np.sum(matrix.loadings(axes) ** 2, axis=0) / found.noise[real]
     leverage = np.sum(axes**2, axis=1, keepdims=True)
     remote = (leverage > 2 * leverage.mean()).astype(float)
     axes = np.linalg.qr(np.column_stack([axes, 1 / matrix.scales]))[0]
@@ -62,12 +64,8 @@ def small_cluster(matrix: Matrix, found: Spectrum, real: int, beyond: F64) -> Cl
     for step in range(_ROUNDS):
         share = members.mean(axis=0).clip(SMALLEST / size, _LARGEST_SHARE)
         within = ((remote * members).sum(axis=0) / members.sum(axis=0)).clip(0.05, 0.95) * remote.any()
-        chances = (
-            size
-            * share
-            * np.where(remote, within / max(remote.sum(), 1), (1 - within) / (size - remote.sum()))
-        )
-        chances = chances.clip(max=0.5)
+        by_group = np.where(remote, within / max(remote.sum(), 1), (1 - within) / (size - remote.sum()))
+        chances = (size * share * by_group).clip(max=0.5)
         spread = np.maximum(spread, math.sqrt(found.aspect[real]) / (size * share * (1 - share)))
 
         centred, doubt = without(axes, members), np.sum(members * (1 - members), axis=0)
@@ -77,7 +75,8 @@ def small_cluster(matrix: Matrix, found: Spectrum, real: int, beyond: F64) -> Cl
         squares = np.einsum("rt,rt->t", effects, effects)
         gain = np.einsum("rt,rt->t", effects, loadings) - squares * (1 / variance + doubt) / 2
         cost = np.sum(rel_entr(members, chances) + rel_entr(1 - members, 1 - chances), axis=0)
-        evidence = _TRUST * worth * (gain + n_rows / 2 * np.log(variance / spread)) - cost
+        trust = _TRUST / (1 + _DISTRUST * (drift @ members) / members.sum(axis=0))
+        evidence = trust * worth * (gain + n_rows / 2 * np.log(variance / spread)) - cost
         evidence[members.sum(axis=0) < SMALLEST - 0.5] = -math.inf
         if step and evidence.max() > best.log_bayes_factor:
             best = Cluster(members[:, evidence.argmax()], float(evidence.max()))
@@ -91,7 +90,7 @@ def small_cluster(matrix: Matrix, found: Spectrum, real: int, beyond: F64) -> Cl
 
 
 def sparse_split(matrix: Matrix, found: Spectrum, variances: F64, hints: F64) -> float:
-    """The log Bayes factor for two clusters that few rows mark, from hints[individual, try] at their log odds.
+    """The log Bayes factor for two clusters that few rows mark, given hints[individual, try] as log odds.
 
     Each batch of rows is scored against the memberships that the earlier batches gave, so under noise the
     factor's expectation is at most 1. variances[row] are relative.

@@ -13,6 +13,7 @@ from popstrata_kernels.arrays import F64, Array, Bool
 # The Tracy-Widom law is close to a shifted gamma with its first three moments.
 _MEAN, _VARIANCE, _SKEWNESS = -1.2065336, 1.6077810, 0.2934645
 _STEPS, _CLEAR, _GAP = 9, 2.0, 0.06
+_EVENING = 0.5  # evening out the variances lowers the scores of noise by at least this much, in simulations
 _HELD_OUT_STEPS, _HELD_OUT_SCORE, _HELD_OUT_CAP = 5, 5.0, 8.0
 _FEWEST_TO_OUTNUMBER_A_PAIR = 30
 LEAST_EXCESS = 0.1
@@ -20,7 +21,7 @@ LEAST_EXCESS = 0.1
 
 
 class Spectrum(NamedTuple):
-    """Of X Xᵀ. Arrays have an entry for each component, tested against the noise that the earlier ones leave."""
+    """Of X Xᵀ. Arrays have an entry for each component, against the noise that the earlier ones leave."""
 
     values: F64
     vectors: F64  # [individual, component]
@@ -68,7 +69,7 @@ def components(matrix: Matrix, count: int, steps: int, beyond: F64 | None = None
 
 
 def spectrum(matrix: Matrix, products: Products, unevenness: float, count: int, beyond: F64) -> Spectrum:
-    """Of what the orthonormal `beyond` leaves. `unevenness` is the relative variance of the rows' variances."""
+    """Of what the orthonormal `beyond` leaves. `unevenness` is the rows' variances' relative variance."""
     values, vectors = components(matrix, count, _STEPS, beyond)
     size, n_rows = matrix.shape[0] - 1 - beyond.shape[1], matrix.shape[1] - beyond.shape[1]
     count = max(min(len(values), min(size, n_rows) // 2), 1)
@@ -85,8 +86,9 @@ def spectrum(matrix: Matrix, products: Products, unevenness: float, count: int, 
         products.less(vectors * values, vectors).sum_of_squares() + np.sum(values**2) - np.cumsum(values**2)
     )
     excess = ((squares / left**2 - 1 / (sizes - 1)) * (rows - 1) - 1).clip(unevenness)
-    # The rest is larger in some populations than in others, and the edge follows the worst of them.
-    excess += excess - unevenness
+    # What drift adds to it is larger in some populations than in others, and the edge follows the worst.
+    drift = (np.cumsum(values) - values - earlier * left / sizes).clip(0) / total
+    excess += np.minimum(2 * (excess - unevenness), drift / 2)
     # The same scatter is matched on the shorter side, where no eigenvalue is 0.
     shown = (sizes / (1 + excess * sizes / rows), rows) if n_rows < size else (sizes, rows / (1 + excess))
     centres, scales = _edge(shown[0].clip(1), shown[1].clip(1))
@@ -94,7 +96,7 @@ def spectrum(matrix: Matrix, products: Products, unevenness: float, count: int, 
 
     # Later structure is no noise, so a clear component lends its noise to all before it.
     own = np.maximum(earlier, np.flatnonzero((values / units - centres) / scales > _CLEAR).max(initial=0))
-    scores = (values / units[own] - centres[own]) / scales[own]
+    scores = (values / units[own] - centres[own]) / scales[own] + _EVENING
     noise = (left + values) / sizes
     return Spectrum(values, vectors, noise[own], (rows / (1 + excess))[own], scores, (units * centres)[own])
 
@@ -120,14 +122,14 @@ def _held_out(learner: Matrix, judge: Matrix, count: int) -> tuple[F64, F64]:
     values, rotation = np.linalg.eigh(loadings.T @ loadings)
     covariance = noise.T @ noise
     unit = max(covariance.diagonal().mean(), 1e-9)
-    rows = np.clip(unit**2 / max(np.mean(covariance[np.triu_indices(16, 1)] ** 2), 1e-30), 1, n_rows)
+    rows = np.clip(unit**2 / np.mean(covariance[np.triu_indices(16, 1)] ** 2).clip(1e-30), 1, n_rows)
     centres, scales = _edge(count - np.arange(count), rows)
     scores = (values[::-1] / unit - np.maximum(centres, 1 + LEAST_EXCESS)) / scales
     return vectors @ rotation[:, ::-1], scores
 
 
 def confirmed(matrix: Matrix, count: int) -> tuple[F64, F64]:
-    """Components of one half of the genome that the other half confirms, and the scores of all that were tried.
+    """Components of one half of the genome that the other half confirms, and the scores of all tried.
 
     This holds under any linkage, but it takes stronger structure than the edge of the noise does.
     """

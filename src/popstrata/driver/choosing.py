@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from popstrata.association.structure import component_bytes
+from popstrata import choice
 from popstrata.candidates import AUTO
 from popstrata.choice import Chooser, KChoice
 from popstrata.driver.manifest import Manifest
@@ -34,8 +34,8 @@ def is_open(manifest: Manifest) -> bool:
     return bool(_most(manifest)) or manifest.settings.ancestry == AUTO
 
 
-def working_bytes(manifest: Manifest) -> int:
-    return component_bytes(len(manifest.labels))
+def working_bytes(manifest: Manifest, n_loci: int) -> int:
+    return choice.working_bytes(len(manifest.labels), n_loci, _most(manifest) or manifest.settings.K)
 
 
 def count_known_populations(manifest: Manifest) -> None:

@@ -130,7 +130,8 @@ class Run:
             covariates = covariate_file.load(folder, manifest)
             with self._interrupts.at_once("before sampling"):
                 chooses = choosing.is_open(manifest)
-                allowed = plan(store, manifest, resources, choosing.working_bytes(manifest) * chooses)[1]
+                working = choosing.working_bytes(manifest, store.n_loci) * chooses
+                allowed = plan(store, manifest, resources, working)[1]
                 survey = surveyed(Streams(store, allowed), store, manifest, folder)
                 if chooses:
                     choosing.decide(Streams(store, allowed), survey, manifest)

@@ -73,7 +73,8 @@ class Scenario(Checked):
     def shares(self) -> F64:
         """Each population's share of the individuals, before rounding."""
         weights = self._weights()
-        return weights / weights.sum()
+        shares: F64 = weights / weights.sum()
+        return shares
 
     @property
     def set_sizes(self) -> range:
