@@ -13,7 +13,7 @@ from popstrata_kernels.arrays import F64
 _MOST_INDIVIDUALS, _MOST_AXES = 4000, 11
 _REGIONS, _REGIONS_IF_LINKED, _SPLITS = 64, 16, 8
 _FREEDOM, _NOISE_MARGIN, _BORROWED = 40.0, 1.05, 40.0
-_TRIES, _ROUNDS, _DRAWS = 6, 25, 96
+_TRIES, _ROUNDS, _ROUNDS_OF_WEIGHTS, _DRAWS, _TINY = 6, 20, 8, 96, 1e-3
 _LEAST_GAIN, _LEAST_GAIN_IF_ROUGH = 5.0, 12.0
 
 
@@ -84,10 +84,16 @@ def _fit(positions: _Positions, corners: F64, mixtures: F64, kinds: F64, rounds:
     for _ in range(rounds):
         log_joint = _log_densities(positions, mixtures @ corners, np.tensordot(mixtures, covariances, 1))
         peaks = log_joint.max(axis=1, keepdims=True)
-        chances = np.exp(log_joint - peaks) * (kinds @ (weights / sizes))
+        densities = np.exp(log_joint - peaks)
+        by_kind = densities @ kinds / sizes
+        # The weights are the slowest to settle, and by far the cheapest to update.
+        for _ in range(_ROUNDS_OF_WEIGHTS):
+            weights = (weights * (1 / (by_kind @ weights) @ by_kind) + _TINY) / (
+                len(places) + _TINY * len(sizes)
+            )
+        chances = densities * (kinds @ (weights / sizes))
         totals = chances.sum(axis=1, keepdims=True)
         chances /= totals
-        weights = (chances.sum(axis=0) @ kinds + 1e-3) / (len(places) + 1e-3 * len(sizes))
         own, precise = chances @ mixtures, spreads**-2
         pooled = np.tensordot(own.T, errors, 1) + _BORROWED / _SPLITS * np.eye(count)
         covariances = _NOISE_MARGIN * pooled / (own.sum(axis=0) + _BORROWED / _SPLITS)[:, None, None]
