@@ -24,8 +24,8 @@ from popstrata_kernels.membership import add_allele_scores
 from popstrata_kernels.product import lane_layout
 from popstrata_kernels.relationship import allele_sums
 
-MOST_ROWS = 100_000
-_FEWEST_COPIES = 3
+MOST_ROWS = 50_000
+_FEWEST_COPIES, _LEAST_CALLED = 3, 0.85
 
 
 def _contrasts(chunk: Chunk, counts: F64, n_individuals: int, fewest: float) -> tuple[csr_array, I64, F64]:
@@ -62,20 +62,23 @@ class Matrix:
     @classmethod
     def of(cls, data: Genotypes, chosen: Bool) -> Self:
         size, masks, found = int(chosen.sum()), to_mask(np.array([[chosen, ~chosen]])), {}
-        # Below this, two alleles that meet in one individual would stand out from the noise of a large sample.
+        # Two rarer alleles that meet in one individual would stand out from the noise of a large sample.
         fewest = max(_FEWEST_COPIES, 4 * math.sqrt(size / max(data.n_alleles - data.n_loci, 1)))
 
         def visit(block: Block, _: int) -> None:
             counts = count_alleles(block.chunk, masks)[0, 0, :-1].astype(float)
             contrasts, loci, copies = _contrasts(block.chunk, counts, size, fewest)
+            ploidy = block.chunk.implied[block.chunk.allele_start[loci]]
+            called = np.bincount(block.chunk.locus, counts)[loci] / ploidy
             step = slice(None, None, 1 + (data.n_alleles - data.n_loci) // MOST_ROWS)
-            found[block.number] = contrasts[step], block.start + loci[step], copies[step]
+            found[block.number] = contrasts[step], block.start + loci[step], copies[step], called[step]
 
         data.each_chunk(visit, cost=5)
-        contrasts, loci, copies = zip(*(found[number] for number in sorted(found)), strict=True)
-        return cls(
-            data, np.flatnonzero(chosen), np.ones(size), list(contrasts), np.hstack(loci), np.hstack(copies)
-        )
+        contrasts, *by_row = zip(*(found[number] for number in sorted(found)), strict=True)
+        loci, copies, called = map(np.hstack, by_row)
+        whole = cls(data, np.flatnonzero(chosen), np.ones(size), list(contrasts), loci, copies)
+        # Loci that a batch of individuals lacks would split each population by batch.
+        return whole.weighted(called >= _LEAST_CALLED * np.quantile(called, 0.75)) if len(loci) else whole
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -138,7 +141,7 @@ class Matrix:
         return self._summed(weights, lambda _, contrasts, __: contrasts) * self.scales[:, None]
 
     def called(self, weights: F64) -> F64:
-        """[individual, column]: the total of weights[row, column] over the copies called at each row's locus."""
+        """[individual, column]: weights[row, column], summed over the copies called at each row's locus."""
 
         def all_alleles(block: Block, contrasts: csr_array, rows: slice) -> csr_array:
             loci, start = self.loci[rows] - block.start, block.chunk.allele_start
@@ -149,7 +152,7 @@ class Matrix:
         return self._summed(weights, all_alleles)
 
     def each_tile(self, height: int, job: Callable[[int, Iterator[tuple[slice, F32]]], None]) -> None:
-        """Call job(chunk's number, tiles), where tiles yields a few rows and their values [row, individual]."""
+        """Call job(chunk's number, tiles), where a tile is a few rows and their values[row, individual]."""
         scales = self.scales.astype(np.float32)
 
         def tiles(chunk: Chunk, contrasts: csr_array, rows: slice) -> Iterator[tuple[slice, F32]]:
