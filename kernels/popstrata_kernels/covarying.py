@@ -1,12 +1,16 @@
-"""Allele frequencies that covary between populations (Nicholson et al. 2002; Coop et al. 2010).
+"""Allele frequencies that covary between populations.
 
 A locus is a series of splits: its first allele against the others, its second against those after it, and so on.
-At each split the populations have normal values, whose differences have one covariance matrix times the split's
-own variance, and whose common level is free. A value outside (0, 1) is an allele that has been lost.
+A split has the slot of the first allele after it, so a SNP has one. The later alleles' share is the squared sine
+of an angle, in which drift is nearly normal (Cavalli-Sforza and Edwards 1967). The differences between the
+populations' angles have one covariance matrix, times the split's own variance. Beyond 0 or a right angle
+an allele is lost (Nicholson et al. 2002).
 
-A split has the slot of the first allele after it, so a SNP has one, whose value is its minor allele's frequency.
+The populations' mean share is uniform whatever their differences. Otherwise the spectrum of the loci, which no
+prior fits, would speak about the covariance.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +25,7 @@ from popstrata_kernels.random import open_stream, uniforms
 
 LOST = 1e-7
 """The frequency of a lost allele."""
+FIXED = math.pi / 2
 # Proposals are a little narrower than the target, since their tails are far heavier.
 _NARROWING, _TO_THE_MEAN = 0.85, 0.7
 _PRIOR_IF_UNSEEN, _PRIOR_IF_SEEN = 0.5, 0.03
@@ -42,12 +47,18 @@ class _Splits(NamedTuple):
 
 @inlined
 def _share(value: Any) -> Any:
-    return min(max(value, LOST), 1 - LOST)
+    sine = maths.sine(min(max(value, 0.0), FIXED))
+    return min(max(sine * sine, LOST), 1 - LOST)
+
+
+@inlined
+def _pace(share: Any) -> Any:
+    """How fast a share grows with its angle. The prior has their sum as a factor, which makes the mean flat."""
+    return np.sqrt(share * (1 - share)) * ((share > LOST) & (share < 1 - LOST))
 
 
 @inlined
 def _log_likelihood_ratio(new: Any, old: Any, later: Any, earlier: Any) -> Any:
-    new, old = _share(new), _share(old)
     return later * maths.log(new / old) + earlier * maths.log((1 - new) / (1 - old))
 
 
@@ -64,7 +75,7 @@ def _heavy_density(value: Any, centre: Any, scale: Any) -> Any:
 
 
 @subroutine
-def _move_population(splits: _Splits, k: int, means: F64, precision: float, noise: F32) -> None:
+def _move_population(splits: _Splits, k: int, means: F64, paces: F64, precision: float, noise: F32) -> None:
     """An independent proposal, from a mixture of the prior given the others and a fit to the posterior."""
     values = splits.values[k]
     for i in range(values.size):
@@ -74,12 +85,14 @@ def _move_population(splits: _Splits, k: int, means: F64, precision: float, nois
             min(splits.later[k, i], splits.earlier[k, i]),
             max(splits.later[k, i], splits.earlier[k, i]),
         )
-        old, mean = (1 - values[i], 1 - means[i]) if flip else (values[i], means[i])
-        variance = splits.variances[i] / precision
-        weight = (rare + common + 1) * (rare + common + 2) / (rare + 1) * variance
-        rest = 1 - min(max((mean + weight * rare / (rare + common + 1)) / (1 + weight), 0.0), 0.8)
-        curvature = 1 / variance + common / (rest * rest)
-        slope, seen = mean / variance + common * (1 - 2 * rest) / (rest * rest), rare + _TO_THE_MEAN
+        old, mean = (FIXED - values[i], FIXED - means[i]) if flip else (values[i], means[i])
+        variance, share = (
+            splits.variances[i] / precision,
+            (rare + _TO_THE_MEAN / 2) / (rare + common + _TO_THE_MEAN),
+        )
+        # The likelihood is nearly angle^(2 · rare) times a normal curve, whose width puts the peak in its place.
+        curvature = 1 / variance + 2 * (rare + common + _TO_THE_MEAN) / (1 + share / 3 + share * share / 4)
+        slope, seen = mean / variance, 2 * rare + _TO_THE_MEAN
         root = np.sqrt(slope * slope + 4 * curvature * seen)
         centre = (slope + root) / (2 * curvature) if slope > 0 else 2 * seen / (root - slope)
         scale, wide = (
@@ -91,33 +104,32 @@ def _move_population(splits: _Splits, k: int, means: F64, precision: float, nois
         new = mean + wide * step if noise[1, i] < chance else centre + scale * step
         forth = chance * _heavy_density(new, mean, wide) + (1 - chance) * _heavy_density(new, centre, scale)
         back = chance * _heavy_density(old, mean, wide) + (1 - chance) * _heavy_density(old, centre, scale)
-        gain = _log_likelihood_ratio(new, old, rare, common) - (new - old) * (new + old - 2 * mean) / (
-            2 * variance
-        )
-        taken = maths.log(noise[2, i] * forth / back) < gain
-        values[i] = (1 - new if flip else new) if taken else values[i]
+        old_share, new_share = _share(old), _share(new)
+        gain = _log_likelihood_ratio(new_share, old_share, rare, common)
+        gain -= (new - old) * (new + old - 2 * mean) / (2 * variance)
+        before, after = paces[i] + _pace(old_share), paces[i] + _pace(new_share)
+        taken = (after > 0) & (maths.log(noise[2, i] * (forth * before) / (back * after)) < gain)
+        values[i] = (FIXED - new if flip else new) if taken else values[i]
 
 
 @allocating
 def _move_levels(splits: _Splits, noise: F32) -> None:
-    """Shift all populations together, which the prior does not feel."""
+    """Shift all populations together, which leaves their differences alone."""
     n_populations, n_splits = splits.values.shape
-    later, earlier, gains = np.ones(n_splits), np.ones(n_splits), np.zeros(n_splits)
+    steps, (gains, before, after) = np.ones(n_splits), np.zeros((3, n_splits))
     for k in range(n_populations):
         for i in range(n_splits):
-            later[i] += splits.later[k, i]
-            earlier[i] += splits.earlier[k, i]
-    steps = later
+            steps[i] += splits.later[k, i] + splits.earlier[k, i]
     for i in range(n_splits):
-        steps[i] = (
-            1.5 * _heavy_draw(noise[0, i]) * np.sqrt(later[i] * earlier[i] / (later[i] + earlier[i]) ** 3)
-        )
+        steps[i] = 0.75 * _heavy_draw(noise[0, i]) / np.sqrt(steps[i])
     for k in range(n_populations):
         for i in range(n_splits):
-            old = splits.values[k, i]
-            gains[i] += _log_likelihood_ratio(old + steps[i], old, splits.later[k, i], splits.earlier[k, i])
+            old, new = _share(splits.values[k, i]), _share(splits.values[k, i] + steps[i])
+            gains[i] += _log_likelihood_ratio(new, old, splits.later[k, i], splits.earlier[k, i])
+            before[i] += _pace(old)
+            after[i] += _pace(new)
     for i in range(n_splits):
-        steps[i] *= maths.log(np.float64(noise[1, i])) < gains[i]
+        steps[i] *= (after[i] > 0) & (maths.log(noise[1, i] * before[i] / after[i]) < gains[i])
     for k in range(n_populations):
         for i in range(n_splits):
             splits.values[k, i] += steps[i]
@@ -127,16 +139,22 @@ def _move_levels(splits: _Splits, noise: F32) -> None:
 def _update(stream: U64, splits: _Splits, precisions: F64, scatter: F64) -> None:
     """Also sets the products of the differences between populations, from which their covariance is drawn."""
     n_populations, n_splits = splits.values.shape
-    means, scaled = np.empty(n_splits), np.empty((n_populations, n_splits))
+    (means, paces), (own_paces, scaled) = np.empty((2, n_splits)), np.empty((2, n_populations, n_splits))
     for k in range(n_populations):
-        means[:] = 0
+        for i in range(n_splits):
+            own_paces[k, i] = _pace(_share(splits.values[k, i]))
+    for k in range(n_populations):
+        means[:], paces[:] = 0, 0
         for j in range(n_populations):
-            pull = 0.0 if j == k else -precisions[k, j] / precisions[k, k]
-            for i in range(n_splits):
+            pull = -precisions[k, j] / precisions[k, k]
+            for i in range(n_splits * (j != k)):
                 means[i] += pull * splits.values[j, i]
+                paces[i] += own_paces[j, i]
         _move_population(
-            splits, k, means, precisions[k, k], uniforms(stream, 3 * n_splits).reshape(3, n_splits)
+            splits, k, means, paces, precisions[k, k], uniforms(stream, 3 * n_splits).reshape(3, n_splits)
         )
+        for i in range(n_splits):
+            own_paces[k, i] = _pace(_share(splits.values[k, i]))
     _move_levels(splits, uniforms(stream, 2 * n_splits).reshape(2, n_splits))
     for k in range(n_populations):
         for i in range(n_splits):

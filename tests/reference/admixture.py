@@ -2,9 +2,12 @@
 
 import numpy as np
 from scipy.special import logsumexp
+from scipy.stats import invwishart
 
+from popstrata.sampler import covarying
 from popstrata.sampler.frequencies import DRIFT_PRIOR
-from tests.reference.genotypes import allele_copies, allele_loci
+from popstrata_kernels.covarying import LOST
+from tests.reference.genotypes import allele_copies, allele_loci, copies_at
 
 
 def informative_copies(calls):
@@ -65,3 +68,29 @@ def draw_frequencies(rng, count, n_populations, loci, pseudocount, drifted=False
             own = np.where(rng.random(share.shape) < share, apart, ancestral)
         parts.append(own)
     return np.concatenate(parts, axis=2)
+
+
+def draw_covarying(rng, count, n_populations, calls):
+    """Frequencies [draw, population, allele] and the mean drift. Bisection finds the level of each split."""
+    size = n_populations - 1
+    scale = covarying.PRIOR_DRIFT * (np.eye(size) + 1)
+    covariances = invwishart(size + covarying.SPARE_FREEDOM, scale).rvs(count, rng).reshape(count, size, size)
+    roots, parts = np.linalg.cholesky(covariances), []
+    for locus in calls:
+        pooled = copies_at(locus).sum(axis=1) + 0.5
+        tails, rest = np.cumsum(pooled[::-1])[::-1] / pooled.sum(), np.ones((count, n_populations))
+        for both in tails[:-1]:
+            deviation = 0.5 / np.sqrt(both)
+            values = np.pad(deviation * (roots @ rng.normal(size=(count, size, 1)))[..., 0], ((0, 0), (1, 0)))
+            low, high = -values.max(axis=1, keepdims=True), np.pi / 2 - values.min(axis=1, keepdims=True)
+            mean = rng.random((count, 1))
+            for _ in range(25):
+                level = (low + high) / 2
+                shares = np.sin((values + level).clip(0, np.pi / 2)) ** 2
+                low, high = np.where(shares.mean(axis=1, keepdims=True) < mean, (level, high), (low, level))
+            shares = shares.clip(LOST, 1 - LOST)
+            parts.append(rest * (1 - shares))
+            rest = rest * shares
+        parts.append(rest)
+    drift = np.trace(covariances, axis1=1, axis2=2) - covariances.sum(axis=(1, 2)) / n_populations
+    return np.stack(parts, axis=2), drift / size

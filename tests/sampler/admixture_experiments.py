@@ -3,10 +3,12 @@
 from functools import cached_property
 from itertools import product
 from types import MappingProxyType
+from unittest import mock
 
 import numpy as np
 from scipy.special import roots_jacobi
 
+from popstrata.sampler import covarying
 from popstrata.sampler.known import Known
 from popstrata_kernels.planes import MISSING
 from tests.reference import admixture as twin
@@ -87,6 +89,32 @@ class DriftedAdmixturePosterior(AdmixturePosterior):
     def statistics(self, states):
         """The sampler integrates out the frequencies of a locus that has not drifted."""
         return {name: values for name, values in _of_proportions(states).items() if name != "own frequency"}
+
+
+class CovaryingPosterior(AdmixturePosterior):
+    """So few copies show only a strong drift, and the prior's tail must be light enough to be drawn from."""
+
+    prior = MappingProxyType({"PRIOR_DRIFT": 2.0, "SPARE_FREEDOM": 12})
+
+    def z_scores(self, seed=1):
+        with mock.patch.multiple(covarying, **self.prior):
+            return super().z_scores(seed)
+
+    def observe(self, chains):
+        return super().observe(chains) | {"drift": chains.frequencies.observe()["drift"]}
+
+    def statistics(self, states):
+        frequencies = states["frequencies"]
+        apart = {"apart": frequencies.var(axis=1), "lost": (frequencies < 1e-6).mean(axis=1)}
+        return super().statistics(states) | apart | {"drift": np.log(states["drift"])}
+
+    def draw_reference(self, rng, count):
+        states = self.draw_memberships(rng, count)
+        states["frequencies"], states["drift"] = twin.draw_covarying(
+            rng, count, self.n_populations, self.calls
+        )
+        logs = twin.log_likelihoods(self.calls, states["proportions"], states["frequencies"])
+        return states, np.exp(logs.sum(axis=1))
 
 
 class AdmixedLocations(AdmixturePosterior):

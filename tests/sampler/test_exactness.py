@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from popstrata.sampler import alphas, bayes_disease, frequencies
+from popstrata.sampler import alphas, bayes_disease, covarying, frequencies
 from popstrata_kernels import drift, exchange, membership
 from popstrata_kernels.planes import ABSENT, MISSING
 from popstrata_kernels.signals import SCOPE, SIZE
@@ -69,6 +69,7 @@ EXPERIMENTS = {
     "admixture": admixed.AdmixturePosterior(FEW, 3),
     "admixture with one alpha": admixed.AdmixturePosterior(FEW, 2, infer_alpha="one"),
     "admixture with drift": admixed.DriftedAdmixturePosterior(FEW, 2, frequencies="drifted"),
+    "admixture with covariance": admixed.CovaryingPosterior(FEW, 3, frequencies="covarying"),
     "admixture with locations": admixed.AdmixedLocations(FEW, 2, "aabb"),
     "locations alone": admixed.DiscreteLocations(FEW, 3, "aaab", ancestry="discrete"),
     "migrants": admixed.FirstGenerationMigrants(FEW[1:]),
@@ -115,6 +116,10 @@ def proportions_with_the_other_risks(right, keys, sweep, group, label_chances, *
     return right(keys, sweep, group, label_chances[:, ::-1].copy(), *rest)
 
 
+def splits_with_other_variances(right, chunk, counts, visit, model, *rest):
+    return right(chunk, counts, visit, model._replace(variances=model.variances / 2), *rest)
+
+
 def alphas_without_the_jacobian(right, first, last, keys, sweep, prior, *rest):
     right(first, last, keys, sweep, prior._replace(shapes=prior.shapes - 1), *rest)
 
@@ -129,6 +134,7 @@ def alphas_without_the_jacobian(right, first, last, keys, sweep, prior, *rest):
         ("labels in two populations", bayes_disease, "propose_signals", births_without_the_proposal_density),
         ("labels in two populations", membership, "draw_populations", memberships_with_the_other_risks),
         ("admixture", exchange, "decide_proportions", proposals_taken_on_trust),
+        ("admixture with covariance", covarying, "draw_covarying", splits_with_other_variances),
         ("admixture", alphas, "update_alphas", alphas_without_the_jacobian),
         ("admixture with labels", exchange, "decide_proportions", proportions_with_the_other_risks),
         ("redrawn genotypes", drift, "update_drift", concentration_with_a_spare_jacobian),

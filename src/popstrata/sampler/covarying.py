@@ -38,7 +38,7 @@ class CovaryingFrequencies(JoiningFrequencies):
         self._model = Covarying(
             values=np.tile(self._pooled.astype(np.float32), (n_chains, n_populations, 1)),
             # As in a Dirichlet, a split among rarer alleles has drifted further.
-            variances=(self._pooled * (1 - self._pooled) / remaining).astype(np.float32),
+            variances=(0.25 / remaining).astype(np.float32),
             precisions=np.empty((n_chains, n_populations, n_populations)),
             excluded=self._excluded,
         )
@@ -49,11 +49,11 @@ class CovaryingFrequencies(JoiningFrequencies):
         self._scatter = np.zeros((data.n_chunks, *self._model.precisions.shape))
 
     def _as_splits(self, frequencies: Array) -> tuple[F64, F64]:
-        """Each split's value, and the frequency of the alleles that it divides. Other slots get a half and 1."""
+        """Each split's angle, and the frequency of the alleles that it divides. Other slots are unused."""
         sums = np.cumsum(frequencies, dtype=np.float64)
         later = sums[np.searchsorted(self._locus, self._locus, side="right") - 1] - sums + frequencies
         both = np.where(self._is_split, np.roll(later, 1), 1).clip(1e-9)
-        return np.where(self._is_split, later / both, 0.5), both
+        return np.arcsin(np.sqrt(np.where(self._is_split, later / both, 0.5).clip(0, 1))), both
 
     def restart(self, chains: list[int]) -> None:
         self._model.precisions[chains], self._model.values[chains] = (

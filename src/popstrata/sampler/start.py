@@ -59,6 +59,8 @@ def tightened(proportions: F64, frequencies: F32) -> tuple[F64, F32]:
         shares = np.where(places < min(_TRACE, 1 / count), 0, places) + 1e-9
         shares /= shares.sum(axis=0)
         # A population without members stays where it is.
-        corners = np.linalg.solve(shares @ shares.T + _INERTIA * np.eye(count), shares @ proportions.T + _INERTIA * np.eye(count))
+        corners = np.linalg.solve(
+            shares @ shares.T + _INERTIA * np.eye(count), shares @ proportions.T + _INERTIA * np.eye(count)
+        )
         places = np.linalg.pinv(corners.T) @ proportions
     return shares, (corners @ frequencies).clip(1e-6, 1 - 1e-6).astype(np.float32)
