@@ -68,7 +68,11 @@ def test_the_papers_populations_are_found_from_their_causal_loci():
     found = simulated(Scenario())
     assert (found.k().K, found.ancestry(2).admixed) == (2, False)
     assert found.k().evidence["p"][1] > 0.05
-    assert simulated(Scenario(populations=1)).k().K == 1
+
+
+@pytest.mark.parametrize("loci", [20, 1000])
+def test_rare_alleles_make_no_cluster(loci):
+    assert simulated(Scenario(600, loci, 1)).k().K == 1
 
 
 @pytest.mark.parametrize("labelled", [True, False])

@@ -24,7 +24,7 @@ from popstrata_kernels.arrays import F64, I8, I64, Bool
 _ROUNDS, _MANY_ROWS = 3, 200
 _MOST_SUSPECTS, _FEW_ROWS, _OUTLYING, _REGION_DEVIATIONS = 24, 6, 25.0, 9.0
 _LEAST_MASS, _MOST_MASS = 0.08, 0.22
-_MEDIAN_CHI_SQUARE, _SOFTENING = 0.455, 0.7
+_MEDIAN_CHI_SQUARE, _SOFTENING, _ROWS_TO_EVEN = 0.455, 0.7, 80
 _FEWEST_INDIVIDUALS, _FEWEST_ROWS = 6, 4
 # An axis is as likely as not at this p-value, or at this log Bayes factor of a search.
 _EVEN_P, _EVEN_SMALL, _EVEN_SPARSE = 0.015, 7.0, 2.5
@@ -184,6 +184,8 @@ def find_axes(matrix: Matrix, labels: I8, count: int) -> Axes | None:
         kept = ~suspects
         matrix = whole.weighted(kept)
         squares, products = residuals.by_individual(matrix, clear)
+        # With few rows, an individual's sum of squares mostly tells which rare alleles it happens to have.
+        squares += squares.mean() * (_ROWS_TO_EVEN / len(matrix.loci)) ** 2
         matrix = replace(matrix, scales=_evened(squares))
         beyond = partial(spectrum, matrix, products.scaled(matrix.scales), unevenness, count)
         found = beyond(nothing)
