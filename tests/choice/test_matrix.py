@@ -12,7 +12,7 @@ from tests.support.memory import source_of, stream_of
 
 
 def formed(calls):
-    """[individual, row]: each allele against the commoner ones, with unit variance among independent copies."""
+    """[individual, row]: each allele against the commoner ones, with unit variance."""
     columns = []
     for locus in calls:
         copies = np.array([np.sum(locus == allele, axis=0) for allele in range(locus.max() + 1)])

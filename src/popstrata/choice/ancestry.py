@@ -14,7 +14,7 @@ _MOST_INDIVIDUALS, _MOST_AXES = 4000, 11
 _REGIONS, _REGIONS_IF_LINKED, _SPLITS = 64, 16, 8
 _FREEDOM, _NOISE_MARGIN, _BORROWED = 40.0, 1.05, 40.0
 _TRIES, _ROUNDS, _ROUNDS_OF_WEIGHTS, _DRAWS, _TINY = 6, 20, 8, 96, 1e-3
-_LEAST_GAIN, _MORE_EACH_IF_ROUGH = 5.0, 0.02
+_LEAST_GAIN, _MORE_EACH_IF_ROUGH = 3.0, 0.02  # and 1 more for each corner
 
 
 class AncestryChoice(NamedTuple):
@@ -143,5 +143,5 @@ def weigh_mixtures(axes: Axes, K: int) -> AncestryChoice:
     mixed = _fit(positions, pure.corners, mixtures, kinds, _ROUNDS)
     gain = mixed.log_likelihood - pure.log_likelihood
     between = mixed.chances[:, :n_corners].sum(axis=1) < 0.05
-    least = _LEAST_GAIN + axes.rough * _MORE_EACH_IF_ROUGH * len(positions.places)
+    least = _LEAST_GAIN + n_corners + axes.rough * _MORE_EACH_IF_ROUGH * len(positions.places)
     return AncestryChoice(gain > least, gain, float(between.mean()))
