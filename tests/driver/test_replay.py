@@ -15,6 +15,7 @@ from tests.support.runs import clear_study, launch, tables, wait_for
 RUNS = {
     "bayes": {"K": 2, "sweeps": 240, "burn_in": 160, "chains": 3, "thin": 2},
     "paper": {"K": 3, "sweeps": 24, "burn_in": 8, "chains": 2, "method": "paper"},
+    "admixed": {"K": 3, "sweeps": 50, "burn_in": 36, "chains": 2, "ancestry": "admixed"},
 }
 
 

@@ -25,7 +25,7 @@ def clear_study(seed=0, **changes):
 
 
 def tables(folder):
-    files = [*folder.rglob("*.tsv"), folder / "traces.nc"]
+    files = [*folder.rglob("*.tsv"), *folder.rglob("*.[PQ]"), folder / "traces.nc"]
     return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
 
