@@ -141,7 +141,8 @@ def proportions_table(records: list[Record]) -> str:
     def design(own: dict[str, Any]) -> str:
         sizes = ":".join(f"{size:g}" for size in own["population_sizes"])
         size = f"{own['individuals']} × {own['loci']:,}"
-        return f"{size}, K = {own['populations']}{f' ({sizes})' * bool(sizes)}, Fst {own['fst']}, α {_alpha(own)}"
+        populations = f"K = {own['populations']}" + f" ({sizes})" * bool(sizes)
+        return f"{size}, {populations}, Fst {own['fst']}, α {_alpha(own)}"
 
     methods, rows = ("sampled", "point", *PEERS), []
     for name, own in _by(records, design):

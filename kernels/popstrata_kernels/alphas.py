@@ -38,6 +38,7 @@ class AlphaPrior(NamedTuple):
     largest: float
     largest_sum: float
     tied: bool  # whether all populations have one α
+    floor: float  # see _lift
 
 
 @reduction
@@ -47,6 +48,31 @@ def _log_rising(alpha: float, counts: F64) -> float:
     for i in range(counts.size):
         total += maths.log_gamma(alpha + counts[i])
     return float(total - counts.size * maths.log_gamma(alpha))
+
+
+@subroutine
+def _lift(alpha: float, depth: float) -> float:
+    """What a share with no copies adds to ln L, if like STRUCTURE we count the tiniest as a floor.
+
+    With `depth` the logarithm of how far that floor is below one copy, the slope in α grows by
+    exp(-depth · α) / α on average. Its integral is minus the exponential integral E₁.
+    """
+    x = alpha * depth
+    if x > 8:
+        return -math.exp(-x) / (x + 0.9)
+    result, term = np.euler_gamma + math.log(x), 1.0
+    for i in range(1, 40):
+        term *= -x / i
+        result += term / i
+    return result
+
+
+@subroutine
+def _log_likelihood(alpha: float, counts: F64, depth: float) -> float:
+    unseen = 0
+    for i in range(counts.size if depth else 0):
+        unseen += counts[i] == 0
+    return _log_rising(alpha, counts) + (unseen * _lift(alpha, depth) if unseen else 0.0)
 
 
 @subroutine
@@ -72,8 +98,9 @@ def _update_group(stream: U64, prior: AlphaPrior, chain: int, counts: F64, alpha
     """counts[population or total, individual]. Each α moves alone, and then all together."""
     n_populations = alphas.size
     terms, new_terms, trial = np.empty(n_populations + 1), np.empty(n_populations + 1), alphas.copy()
+    depth = -math.log(prior.floor * (counts[-1].sum() + 1) / (counts.shape[1] + 1)) if prior.floor else 0.0
     for k in range(n_populations):
-        terms[k] = _log_rising(alphas[k], counts[k])
+        terms[k] = _log_likelihood(alphas[k], counts[k], depth)
     terms[-1] = -_log_rising(alphas.sum(), counts[-1])
     for _ in range(_ROUNDS):
         for moved in range(n_populations if prior.tied else 0, n_populations + 1):
@@ -85,7 +112,9 @@ def _update_group(stream: U64, prior: AlphaPrior, chain: int, counts: F64, alpha
             if log_ratio == -np.inf:
                 continue
             for k in range(n_populations):
-                new_terms[k] = terms[k] if trial[k] == alphas[k] else _log_rising(trial[k], counts[k])
+                new_terms[k] = (
+                    terms[k] if trial[k] == alphas[k] else _log_likelihood(trial[k], counts[k], depth)
+                )
             new_terms[-1] = -_log_rising(trial.sum(), counts[-1])
             if accept(stream, log_ratio + new_terms.sum() - terms.sum()):
                 terms, new_terms = new_terms, terms

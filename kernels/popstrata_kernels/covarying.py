@@ -1,13 +1,13 @@
 """Allele frequencies that covary between populations.
 
-A locus is a series of splits: its first allele against the others, its second against those after it, and so on.
-A split has the slot of the first allele after it, so a SNP has one. The later alleles' share is the squared sine
-of an angle, in which drift is nearly normal (Cavalli-Sforza and Edwards 1967). The differences between the
-populations' angles have one covariance matrix, times the split's own variance. Beyond 0 or a right angle
-an allele is lost (Nicholson et al. 2002).
+A locus is a series of splits: its first allele against the others, its second against those after it, and so
+on. A split has the slot of the first allele after it, so a SNP has one. The later alleles' share is the
+squared sine of an angle, in which drift is nearly normal (Cavalli-Sforza and Edwards 1967). The differences
+between the populations' angles have one covariance matrix, times the split's own variance. Beyond 0 or a
+right angle an allele is lost (Nicholson et al. 2002).
 
-The populations' mean share is uniform whatever their differences. Otherwise the spectrum of the loci, which no
-prior fits, would speak about the covariance.
+The populations' mean share is uniform whatever their differences. Otherwise the spectrum of the loci, which
+no prior fits, would speak about the covariance.
 """
 
 import math
@@ -53,7 +53,7 @@ def _share(value: Any) -> Any:
 
 @inlined
 def _pace(share: Any) -> Any:
-    """How fast a share grows with its angle. The prior has their sum as a factor, which makes the mean flat."""
+    """How fast a share grows with its angle. Their sum is the factor that makes the mean uniform."""
     return np.sqrt(share * (1 - share)) * ((share > LOST) & (share < 1 - LOST))
 
 
@@ -90,7 +90,7 @@ def _move_population(splits: _Splits, k: int, means: F64, paces: F64, precision:
             splits.variances[i] / precision,
             (rare + _TO_THE_MEAN / 2) / (rare + common + _TO_THE_MEAN),
         )
-        # The likelihood is nearly angle^(2 · rare) times a normal curve, whose width puts the peak in its place.
+        # The likelihood is nearly angle^(2 · rare) times a normal curve, as wide as suits its peak.
         curvature = 1 / variance + 2 * (rare + common + _TO_THE_MEAN) / (1 + share / 3 + share * share / 4)
         slope, seen = mean / variance, 2 * rare + _TO_THE_MEAN
         root = np.sqrt(slope * slope + 4 * curvature * seen)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from popstrata_kernels.arrays import F32, F64, I64
-from popstrata_kernels.bits import index
+from popstrata_kernels.bits import index, wide
 from popstrata_kernels.jit import allocating, inlined, kernel, subroutine
 
 FLOOR = 1e-6
@@ -111,7 +111,7 @@ def solve(problem: Problem) -> float:
         for k in range(size):
             room = (high[k] if slope[k] > 0 else low[k]) - step[k]
             if held[k] and abs(room) > FLOOR / 4 and abs(slope[k]) > best:
-                best, released = abs(slope[k]), np.int64(k)
+                best, released = abs(slope[k]), wide(k)
         if released < 0:
             break
         held[released] = 0

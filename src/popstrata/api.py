@@ -1,5 +1,6 @@
 """The functions behind the commands."""
 
+import logging
 import os
 import tempfile
 from collections.abc import Iterable
@@ -18,9 +19,12 @@ from popstrata.driver.runs import Run
 from popstrata.errors import InputError
 from popstrata.files import remove_partials
 from popstrata.formats import ReadOptions
+from popstrata.formats.structure.mainparams import read_mainparams
 from popstrata.result import Assignment, Result
 from popstrata.settings import AssignOptions, PairOptions, Resources, Settings, Sheets, draw_seed
 from popstrata.simulation import Scenario, Study, simulate_study, write_study
+
+log = logging.getLogger("popstrata")
 
 PathLike = str | os.PathLike[str]
 
@@ -72,8 +76,6 @@ def run(
     )
     arrays = inputs.Arrays(genotypes, labels, groups, covariates, options.pop("reference", None), recessive)
     candidates = Candidates(**{"K": _plain(K), "max_K": options.pop("max_K", Candidates.max_K)})
-    if (recessive is not None or options.get("recessive")) and options.get("method", "bayes") == "bayes":
-        options.setdefault("frequencies", "correlated")
     settings, read_options, sheets, resources = _sorted_into(
         options | {"K": max(candidates.values or [np.size(options.get("expected_set_size", 1))])},
         *(Settings, ReadOptions, Sheets, Resources),
@@ -145,8 +147,10 @@ def import_(
 ) -> Path:
     """Write any supported input, with its labels, to a store that many runs can share."""
     read_options, sheets, resources = _sorted_into(options, ReadOptions, Sheets, Resources)
-    if sheets.populations or sheets.covar:
-        raise InputError("A store does not take --populations or --covar. Give them to `popstrata run`.")
+    if sheets.populations or sheets.covar or sheets.recessive:
+        raise InputError(
+            "A store does not take --populations, --covar or --recessive. Give them to `popstrata run`."
+        )
     if Path(out).exists() and not overwrite:
         raise InputError(f"{out} already exists. Give another --out, or replace it with --overwrite.")
     remove_partials(Path(out))
@@ -154,6 +158,10 @@ def import_(
         inputs.import_to(
             Path(out), genotypes, read_options, inputs.label_reader(sheets, labels), resources, interrupts
         )
+        if read_options.mainparams and read_mainparams(Path(read_options.mainparams)).on("RECESSIVEALLELES"):
+            log.warning(
+                "A store does not keep the row of recessive alleles. Give them to runs with --recessive."
+            )
         interrupts.check("once the store was complete")
     return Path(out)
 

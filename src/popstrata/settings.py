@@ -96,6 +96,11 @@ class Settings(Checked):
         (1.0, 1.0), "admixture: the shape and scale of α's gamma prior", group=STRUCTURE_MODELS
     )
     max_alpha: float = option(10.0, "admixture: where that prior is cut off", group=STRUCTURE_MODELS)
+    share_floor: float = option(
+        0.0,
+        "admixture: learn α as if no proportion were smaller; STRUCTURE's 1e-50 holds a small α up",
+        group=STRUCTURE_MODELS,
+    )
     sizes: str = option(
         None,
         "discrete ancestry: the prior of the populations' sizes (default: learned; paper: equal)",
@@ -193,6 +198,7 @@ class Settings(Checked):
         for name in ("alpha", "max_alpha", "max_location_weight"):
             self._real(name, 1e-6, 1e9)
         self._real("migration", 0, 1)
+        self._real("share_floor", 0, 1e-12)
         self._real("interval", 0.01, 0.999)
         self._whole("generations", 0, 20)
         learns_from = {"no": self.frequencies, "each": "independent"}.get(self.infer_lambda, "correlated")
@@ -227,7 +233,7 @@ class Settings(Checked):
 
     @property
     def covaries(self) -> bool:
-        """Admixture would bend to a prior under which all populations are equally far apart, as two must be."""
+        """Admixture would bend to a prior that has three or more populations equally far apart."""
         if self.frequencies == "auto":
             return self.ancestry == "admixed" and self.K > 2 and self.lambda_ is None
         return self.frequencies == "covarying"

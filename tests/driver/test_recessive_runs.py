@@ -66,3 +66,15 @@ def test_a_resumed_run_has_the_same_bytes(tmp_path, model):
         popstrata.run(scored(), sweeps=sweeps, infer_lambda="one", out=tmp_path / name, **options, **QUIET)
     popstrata.resume(tmp_path / "parts", sweeps=30, quiet=True, threads=2)
     assert tables(tmp_path / "parts") == tables(tmp_path / "whole")
+
+
+def test_a_structure_files_own_recessive_row_and_flags_are_used(tmp_path):
+    rows = [f"n{n} {1 + n % 2} {int(n < 4)} {1 + n % 2} {1 + n % 2} 1 {1 + n // 3}" for n in range(6)]
+    (tmp_path / "data.str").write_text("\n".join(["a b", "9 -9", *rows, ""]))
+    keys = ("LABEL", "POPDATA", "POPFLAG", "MARKERNAMES", "RECESSIVEALLELES", "ONEROWPERIND")
+    (tmp_path / "layout").write_text("".join(f"#define {key} 1\n" for key in keys) + "#define NUMLOCI 2\n")
+    result = popstrata.run(
+        tmp_path / "data.str", mainparams=tmp_path / "layout", use_populations="known", sweeps=20, quiet=True
+    )
+    assert list(result.frequencies.query("locus == 'a'").allele) == ["1", "2", "9"]
+    assert sorted(set(result.migrants["sample"])) == ["n0", "n1", "n2", "n3"]

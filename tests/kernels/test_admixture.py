@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 from hypothesis import given, settings
-from scipy import stats
+from scipy import special, stats
 
 from popstrata.chunks import to_mask
 from popstrata_kernels import exchange
 from popstrata_kernels.admixture import add_derivatives, add_log_likelihoods
+from popstrata_kernels.alphas import AlphaPrior, update_alphas
 from popstrata_kernels.calls import unpack_calls
 from popstrata_kernels.copies import by_tile, list_copies
 from popstrata_kernels.migrants import add_migrant_log_odds
@@ -134,7 +135,7 @@ def test_migrant_log_odds(rng):
     ],
 )
 def test_exchanges_keep_a_sharp_posterior(alphas, truth, n_loci):
-    """Copies of one individual begin as draws from its posterior, and must end so, though the stand-in is poor."""
+    """Copies of one individual begin as draws from its posterior, and end so under a poor stand-in."""
     rng, count = np.random.default_rng(2), 8000
     minor = rng.beta(0.6, 1, (3, n_loci)).clip(0.002, 0.998)
     frequencies = np.stack([1 - minor, minor], axis=2).reshape(3, -1)
@@ -176,3 +177,29 @@ def test_exchanges_keep_a_sharp_posterior(alphas, truth, n_loci):
     errors = np.sqrt(squares @ weights / count + squares @ weights**2 + (3 / count) ** 2)
     assert (np.abs(statistics(proportions[0]).mean(axis=1) - mean) < 5 * errors).all()
     assert max(stats.spearmanr(*pair).statistic for pair in zip(start, proportions[0], strict=True)) < 0.3
+
+
+def test_a_floor_on_proportions_holds_alpha_up_as_it_does_in_structure():
+    """Its α is where the score of the floored proportions is zero. Without the floor it goes to nothing."""
+    rng, counts = np.random.default_rng(0), np.tile(np.array([[61], [0]], np.float32), (1, 1, 300))
+    counts[0, :, :150] = counts[0, ::-1, :150]
+
+    def score(alpha):
+        shares = twin.dirichlets(rng, alpha + np.tile(counts[0].astype(float), 100), axis=0)
+        return np.log(shares.clip(1e-50)).mean() + special.digamma(2 * alpha) - special.digamma(alpha)
+
+    means = []
+    for floor in (1e-50, 0.0):
+        prior, alphas, drawn = (
+            AlphaPrior(np.ones((1, 2)), np.zeros(1), 0.0, 10.0, np.inf, True, floor),
+            np.ones((1, 1, 2)),
+            [],
+        )
+        for sweep in range(400):
+            update_alphas(
+                0, 1, np.ones(1, np.uint64), sweep, prior, counts, np.arange(300), np.array([0, 300]), alphas
+            )
+            drawn.append(alphas[0, 0, 0])
+        means.append(np.mean(drawn[50:]))
+    assert score(0.8 * means[0]) > 0 > score(1.2 * means[0])
+    assert means[1] < means[0] / 10

@@ -15,7 +15,7 @@ log = logging.getLogger("popstrata")
 
 MOST_KEPT = 100_000
 """Longer runs are thinned, so that their traces and checkpoints stay small."""
-_FLAT = (1.0, 1e30)
+_FLAT, _SHARE_FLOOR = (1.0, 1e30), 1e-50
 
 
 def run_options(keys: Keys, data: DataFile) -> dict[str, Any]:
@@ -47,6 +47,7 @@ def _ancestry(keys: Keys) -> dict[str, Any]:
     options = {"ancestry": "admixed", "alpha_prior": _FLAT, "max_alpha": keys["ALPHAMAX"]}
     if keys["LOCPRIOR"]:  # STRUCTURE then disregards the other keys of α
         return options | {"infer_alpha": "each"}
+    options |= {"share_floor": _SHARE_FLOOR}
     if not keys["UNIFPRIORALPHA"]:
         options |= {"alpha_prior": (keys["ALPHAPRIORA"], keys["ALPHAPRIORB"]), "max_alpha": LARGEST_ALPHA}
     return options | {"infer_alpha": _learned(keys, "INFERALPHA", "POPALPHAS"), "alpha": keys["ALPHA"]}

@@ -13,7 +13,6 @@ from popstrata.choice import Chooser, KChoice
 from popstrata.driver.manifest import Manifest
 from popstrata.driver.streams import Streams
 from popstrata.formats.result_tables import Columns
-from popstrata.sampler.known import Known
 from popstrata.survey import Survey
 
 log = logging.getLogger("popstrata")
@@ -36,14 +35,6 @@ def is_open(manifest: Manifest) -> bool:
 
 def working_bytes(manifest: Manifest, n_loci: int) -> int:
     return choice.working_bytes(len(manifest.labels), n_loci, _most(manifest) or manifest.settings.K)
-
-
-def count_known_populations(manifest: Manifest) -> None:
-    """Under auto, known groups that stand for populations say how many there are."""
-    settings = manifest.settings
-    if manifest.candidates.K == AUTO and settings.numbered_by_groups and len(settings.expected_set_size) == 1:
-        known = Known.of(manifest.groups, manifest.reference)
-        manifest.settings = replace(settings, K=known.count(settings))
 
 
 def decide(streams: Streams, survey: Survey, manifest: Manifest) -> None:

@@ -6,8 +6,8 @@ from popstrata.chunks import Genotypes
 from popstrata.driver.outcome import Outcome
 from popstrata.driver.pacing import Pacer
 from popstrata.point import PointFit, first_guesses
-from popstrata.sampler.chains import chain_keys
 from popstrata.sampler.draws import Draws
+from popstrata.sampler.parts import chain_keys
 from popstrata.settings import Settings
 from popstrata.summary.findings import Findings, ModeFindings
 from popstrata.summary.modes import align

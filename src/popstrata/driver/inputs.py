@@ -13,7 +13,6 @@ from popstrata.driver.budget import import_bytes
 from popstrata.driver.interrupts import Interrupts
 from popstrata.driver.manifest import Manifest
 from popstrata.driver.progress import Progress
-from popstrata.driver.recessive_alleles import recessive_names
 from popstrata.errors import InputError
 from popstrata.files import file_digest
 from popstrata.formats import ReadOptions
@@ -22,15 +21,13 @@ from popstrata.formats.covariate_checks import check_covariates
 from popstrata.formats.covariate_coding import Covariates
 from popstrata.formats.covariates import covariates_from_array, read_covariates
 from popstrata.formats.labels import describe_labels
-from popstrata.formats.recessives import read_recessives
 from popstrata.formats.sheets import read_groups, read_labels
 from popstrata.formats.source import counted
 from popstrata.genotypes import CASE, CONTROL, UNLABELLED, Samples
 from popstrata.importing import input_files, is_store, write_store
 from popstrata.sampler.candidates import LARGEST_SCANNED_SET
-from popstrata.sampler.known import Known
 from popstrata.sampler.sets import SetSpace
-from popstrata.settings import MOST_POPULATIONS, Resources, Settings, Sheets
+from popstrata.settings import Resources, Settings, Sheets
 from popstrata.store import Store
 from popstrata_kernels.arrays import I8
 
@@ -162,55 +159,6 @@ def check_samples(samples: Samples, manifest: Manifest) -> None:
             f"The labels for these samples in {place} are only {only} ({describe_labels(samples.labels)}). "
             "Give labels with both cases and controls with --pheno, or use --no-labels to only cluster."
         )
-    _check_groups(manifest, manifest.sheets.populations or source)
-
-
-def _check_groups(manifest: Manifest, source: str) -> None:
-    settings, known = manifest.settings, Known.of(manifest.groups, manifest.reference)
-    if settings.use_populations == "locations" and not any(known.groups):
-        raise InputError(
-            f"--use-populations locations needs groups, and {source} has none. Give --populations."
-        )
-    if settings.frequencies_from == "reference" and not known.reference.any():
-        raise InputError(
-            f"--frequencies-from reference needs reference individuals, and {source} has none. "
-            "Give their groups with --populations."
-        )
-    n_groups, K = known.count(settings), min(manifest.candidates.values, default=MOST_POPULATIONS)
-    if settings.numbered_by_groups and not 0 < n_groups <= K:
-        option = "--use-populations known" if settings.use_populations == "known" else "--start populations"
-        if not n_groups:
-            raise InputError(
-                f"{option} needs known groups, and {source} has none. Name them with --populations."
-            )
-        raise InputError(
-            f"{option} needs at most K = {K} known groups, and {source} has {n_groups}. "
-            f"Give -K {n_groups} or more, or merge groups."
-        )
-
-
-def reference_of(samples: Samples, given: Any) -> list[int]:
-    if given is None:
-        return []
-    flags = np.asarray(in_sample_order(given, samples, "reference"))
-    if flags.shape != (len(samples),) or not np.isin(flags, (0, 1)).all():
-        raise InputError(f"reference= needs True or False for each of the {len(samples)} individuals.")
-    return [int(flag) for flag in flags]
-
-
-def recessive_of(store: Store, manifest: Manifest, given: Any) -> list[str]:
-    sheet, settings = manifest.sheets.recessive, manifest.settings
-    if given is None and sheet is None:
-        return []
-    if settings.method == "point" or settings.frequencies not in ("correlated", "independent"):
-        raise InputError(
-            "Recessive alleles need one of STRUCTURE's priors. "
-            "Give --frequencies correlated or independent, and not --method point."
-        )
-    if sheet is not None:
-        names = store.read_loci(0, store.n_loci).names[np.argsort(store.input_index)]
-        return read_recessives(Path(sheet), names.tolist())
-    return recessive_names(given, store.n_loci)
 
 
 def without_placeholders(samples: Samples, manifest: Manifest, given: Any) -> Samples:

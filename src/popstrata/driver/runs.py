@@ -11,6 +11,7 @@ from popstrata.driver import choosing, covariate_file, inputs
 from popstrata.driver.folder import STORE, locked, remove, to_replace
 from popstrata.driver.grid import extend_members, finish_grid
 from popstrata.driver.interrupts import Interrupts
+from popstrata.driver.knowledge import add_knowledge
 from popstrata.driver.manifest import NAME, Manifest
 from popstrata.driver.single import Single, Work, extended
 from popstrata.driver.streams import Streams
@@ -93,13 +94,8 @@ class Run:
                     )
                 samples = replace(samples, groups=inputs.groups_of(samples, manifest.sheets, arrays.groups))
                 samples = inputs.without_placeholders(samples, manifest, arrays.labels)
-                manifest.groups, manifest.reference = (
-                    samples.groups,
-                    inputs.reference_of(samples, arrays.reference),
-                )
                 inputs.check_samples(samples, manifest)
-                manifest.recessive = inputs.recessive_of(store, manifest, arrays.recessive)
-                choosing.count_known_populations(manifest)
+                add_knowledge(manifest, store, samples, arrays)
                 labels = samples.labels
                 if covariates := inputs.covariates_of(samples, manifest.sheets, arrays.covariates):
                     manifest.covariates = covariates.names

@@ -130,9 +130,9 @@ class AdmixedAncestry(AncestryModel):
         self._set_weights()
 
     def _finish_frequencies(self, sweep: int) -> None:
-        """The carriers of a strong signal are oversampled where it acts, so carrying it says whose risks apply.
+        """Carriers of a strong signal are oversampled where it acts, so being one says whose risks apply.
 
-        Without that, a carrier with little of that population would pass for evidence of the signal in others.
+        Otherwise a carrier with little of that population would pass for evidence of the signal in others.
         """
         log_odds, common = self._room_for_log_odds(1)
         self._frequencies.finish(sweep, self._schedule.just_begun, log_odds[0], common[0])

@@ -36,6 +36,7 @@ class Alphas(Part):
             largest=settings.max_alpha,
             largest_sum=math.inf,
             tied=settings.infer_alpha == "one",
+            floor=settings.share_floor,
         )
 
     def prepare(self, sweep: int) -> None:
@@ -63,7 +64,7 @@ class LocalAlphas(Alphas):
 
     def __init__(self, settings: Settings, keys: U64, location: I64) -> None:
         super().__init__(settings, keys, location)
-        self._learns, self._prior = True, self._prior._replace(largest=math.inf, tied=False)
+        self._learns, self._prior = True, self._prior._replace(largest=math.inf, tied=False, floor=0.0)
         self._means = self.state["means"] = self.values[:, 0].clip(max=settings.max_alpha / 2)
         self._weights = self.state["weights"] = self._prior.rates
         self._weights[:] = min(_FIRST_WEIGHT, settings.max_location_weight / 2)
@@ -89,7 +90,7 @@ class LocalSizes(Alphas):
         super().__init__(settings, keys, np.zeros(n_locations, np.int64))
         self.values[:] = min(_FIRST_WEIGHT, largest / 2) / settings.K
         flat = np.ones_like(self._prior.shapes), np.zeros(len(keys))
-        self._learns, self._prior = True, AlphaPrior(*flat, 1.0 - settings.K, math.inf, largest, False)
+        self._learns, self._prior = True, AlphaPrior(*flat, 1.0 - settings.K, math.inf, largest, False, 0.0)
         self.shares = np.zeros((len(keys), settings.K, n_locations), np.float32)
         self._location, self.by_population = location, [self.shares]
 

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from popstrata.chunks import Block, Genotypes, to_mask
+from popstrata.chunks import Block, Genotypes
 from popstrata.point.given import best_proportions
 from popstrata.sampler.admixed import AdmixedAncestry
-from popstrata.sampler.chains import chain_keys
 from popstrata.sampler.discrete import DiscreteAncestry
 from popstrata.sampler.known import Known
 from popstrata.sampler.parts import Ancestry, DiseaseModel, FrequencyPrior
@@ -45,14 +44,8 @@ def assign_memberships(
         n_populations, chains=1, sizes="equal", infer_alpha="no", sweeps=sweeps, burn_in=_BURN_IN, seed=seed
     )
     schedule, shape = Schedule(settings), (1, n_populations, data.n_individuals)
-    ancestry = Ancestry(
-        keys=chain_keys(settings),
-        populations=np.zeros((1, data.n_individuals), np.int16),
-        masks=to_mask(np.broadcast_to(np.arange(n_populations)[:, None] == 0, shape)),
-        log_sizes=np.log(populations.shares[None].clip(1e-30), dtype=np.float32),
-        weights=np.zeros(shape, np.float32),
-        uncertainty=np.ones(1),
-    )
+    ancestry = Ancestry.of(settings, data.n_individuals)
+    ancestry.log_sizes[:] = np.log(populations.shares.clip(1e-30))
     fixed, no_disease = FixedFrequencies(populations.frequencies), DiseaseModel(ancestry)
     parts = data, ancestry, fixed, settings, schedule, Known.of([""] * data.n_individuals)
     if not populations.admixed:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from popstrata.chunks import Genotypes, Panel, to_mask
+from popstrata.chunks import Genotypes, Panel
 from popstrata.genotypes import UNLABELLED
 from popstrata.matching import best_match
 from popstrata.sampler.admixed import AdmixedAncestry
@@ -22,14 +22,9 @@ from popstrata.sampler.schedule import Schedule
 from popstrata.sampler.sets import SetSpace
 from popstrata.settings import Settings
 from popstrata_kernels import membership
-from popstrata_kernels.arrays import I8, U64, Array
-
+from popstrata_kernels.arrays import I8, Array
 
 _ADMIXED_COST = 8  # of a locus in a sweep, against its cost under discrete ancestry
-
-
-def chain_keys(settings: Settings) -> U64:
-    return np.random.SeedSequence(settings.seed).generate_state(settings.chains, np.uint64).astype(np.uint64)
 
 
 def _model_of(settings: Settings) -> type[AncestryModel]:
@@ -57,14 +52,7 @@ class Chains:
         self.schedule = Schedule(settings)
         n_chains, n_populations = settings.chains, settings.K
         shape = (n_chains, n_populations, data.n_individuals)
-        self.ancestry = Ancestry(
-            keys=chain_keys(settings),
-            populations=np.zeros((n_chains, data.n_individuals), np.int16),
-            masks=to_mask(np.broadcast_to(np.arange(n_populations)[:, None] == 0, shape)),
-            log_sizes=np.full(shape[:2], -math.log(n_populations), np.float32),
-            weights=np.zeros(shape, np.float32),
-            uncertainty=np.ones(1),
-        )
+        self.ancestry = Ancestry.of(settings, data.n_individuals)
         self.frequencies = frequency_prior(settings, data, panel, self.ancestry)
         known = known or Known.of([""] * data.n_individuals)
         self.model = _model_of(settings)(

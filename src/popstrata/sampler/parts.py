@@ -1,12 +1,19 @@
 """What the sampler asks of its parts, and the state that they share."""
 
+import math
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from popstrata.chunks import Block
+from popstrata.chunks import Block, to_mask
+from popstrata.settings import Settings
 from popstrata_kernels.arrays import F32, F64, I16, I64, U64, Array
 from popstrata_kernels.frequencies import Visit
+
+
+def chain_keys(settings: Settings) -> U64:
+    return np.random.SeedSequence(settings.seed).generate_state(settings.chains, np.uint64).astype(np.uint64)
 
 
 @dataclass(frozen=True)
@@ -19,6 +26,19 @@ class Ancestry:
     log_sizes: F32  # [chain, population]
     weights: F32  # [chain, population, individual] P(population | genotypes), then given the label too
     uncertainty: F64  # [1] see AncestryModel.uncertainty; it is set before each adaptation
+
+    @classmethod
+    def of(cls, settings: Settings, n_individuals: int) -> Self:
+        """With everyone in the first population."""
+        shape = (settings.chains, settings.K, n_individuals)
+        return cls(
+            keys=chain_keys(settings),
+            populations=np.zeros((settings.chains, n_individuals), np.int16),
+            masks=to_mask(np.broadcast_to(np.arange(settings.K)[:, None] == 0, shape)),
+            log_sizes=np.full(shape[:2], -math.log(settings.K), np.float32),
+            weights=np.zeros(shape, np.float32),
+            uncertainty=np.ones(1),
+        )
 
 
 class Part:

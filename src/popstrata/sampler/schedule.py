@@ -111,7 +111,7 @@ class Schedule:
 
     @property
     def doubts_lesser_modes(self) -> bool:
-        """Whether their chains get one more start before they are believed. Admixed ones began near a maximum."""
+        """Whether their chains get one more start. Admixed ones began near a maximum already."""
         return self.has_another_try and self._lengths is DISCRETE
 
     def try_again(self) -> bool:

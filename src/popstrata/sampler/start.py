@@ -54,7 +54,6 @@ def tightened(proportions: F64, frequencies: F32) -> tuple[F64, F32]:
     come in from there, pulled by its prior alone, whereas the genotypes push it out from inside at once.
     """
     count, places = len(proportions), proportions
-    corners = np.eye(count)
     for _ in range(_TIGHTENINGS):
         shares = np.where(places < min(_TRACE, 1 / count), 0, places) + 1e-9
         shares /= shares.sum(axis=0)

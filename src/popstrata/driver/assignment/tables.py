@@ -5,12 +5,11 @@ import numpy as np
 from popstrata.driver.locus_tables import by_population
 from popstrata.formats.result_tables import Columns
 from popstrata.genotypes import Samples
-from popstrata.sampler.draws import UNITS
+from popstrata.summary.intervals import interval_columns
 from popstrata_kernels import fit
 from popstrata_kernels.arrays import F64, I64, Array
 
 _WORST_FIT, _SMALLEST_SHORTFALL = -3.5, 0.02
-_DRAWS_AT_ONCE = 2**20
 
 
 def judge(totals: F64, unseen: I64) -> dict[str, Array]:
@@ -33,13 +32,4 @@ def membership_table(samples: Samples, memberships: F64, fits: dict[str, Array])
 
 def interval_table(samples: Samples, draws: Array, level: float) -> list[Columns]:
     """From draws[population, draw, individual]."""
-    tail, pieces = (1 - level) / 2, np.array_split(draws, -(-draws.size // _DRAWS_AT_ONCE), axis=2)
-    bounds = np.dstack(
-        [np.quantile(own / UNITS, [tail, 1 - tail], axis=1, method="weibull") for own in pieces]
-    )
-    columns = {
-        f"pop{k + 1}_{end}": bounds[side, k].round(5)
-        for k in range(len(draws))
-        for side, end in enumerate(("low", "high"))
-    }
-    return [{"sample": samples.ids, **columns, **samples.family_column}]
+    return [{"sample": samples.ids, **interval_columns(draws[:, None], level), **samples.family_column}]

@@ -52,8 +52,8 @@ def _by_parameters(seen: Survey, parameters: Parameters, options: ReadOptions, s
                 f"{stated}. Leave one of them out."
             )
     layout = fitted_layout(seen, parameters)
-    if layout.recessive:
-        log.warning("The row of recessive alleles in %s is not used: give them with --recessive.", seen.path)
+    if layout.recessive and options.mainparams is None:
+        log.warning("The row of recessive alleles in %s is not used without --mainparams.", seen.path)
     return _source(seen.path, layout, f", as {parameters.path.name} says", scratch)
 
 
