@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from popstrata_kernels import maths
-from popstrata_kernels.arrays import F32, F64, I32, U64, Bool
+from popstrata_kernels.arrays import F32, F64, I8, I32, I64, U64, Bool
 from popstrata_kernels.bits import index
 from popstrata_kernels.counts import Chunk
 from popstrata_kernels.frequencies import Visit, add_to_sums, genotype_log_likelihood
@@ -34,6 +34,8 @@ _PRIOR_IF_UNSEEN, _PRIOR_IF_SEEN = 0.5, 0.03
 class Covarying(NamedTuple):
     values: F32  # [chain, population, allele slot]
     variances: F32  # [allele slot]
+    bands: I8  # [allele slot] splits of about one frequency, or -1 for a slot that is no split
+    scales: F64  # [chain, band] of their variances
     precisions: F64  # [chain, population, population] whose rows sum to 0
     excluded: Bool  # [locus] left out of the model
 
@@ -136,10 +138,9 @@ def _move_levels(splits: _Splits, noise: F32) -> None:
 
 
 @allocating
-def _update(stream: U64, splits: _Splits, precisions: F64, scatter: F64) -> None:
-    """Also sets the products of the differences between populations, from which their covariance is drawn."""
+def _update(stream: U64, splits: _Splits, precisions: F64) -> None:
     n_populations, n_splits = splits.values.shape
-    (means, paces), (own_paces, scaled) = np.empty((2, n_splits)), np.empty((2, n_populations, n_splits))
+    (means, paces), own_paces = np.empty((2, n_splits)), np.empty((n_populations, n_splits))
     for k in range(n_populations):
         for i in range(n_splits):
             own_paces[k, i] = _pace(_share(splits.values[k, i]))
@@ -156,11 +157,19 @@ def _update(stream: U64, splits: _Splits, precisions: F64, scatter: F64) -> None
         for i in range(n_splits):
             own_paces[k, i] = _pace(_share(splits.values[k, i]))
     _move_levels(splits, uniforms(stream, 2 * n_splits).reshape(2, n_splits))
-    for k in range(n_populations):
-        for i in range(n_splits):
+
+
+@allocating
+def _scatter(splits: _Splits, band_start: I64, scatter: F64) -> None:
+    """Set scatter[band, population, population] to the products of the differences from the first population."""
+    scaled = np.empty_like(splits.values)
+    for k in range(scaled.shape[0]):
+        for i in range(scaled.shape[1]):
             scaled[k, i] = (splits.values[k, i] - splits.values[0, i]) / np.sqrt(splits.variances[i])
-        for j in range(k + 1):
-            scatter[j, k] = scatter[k, j] = maths.dot(scaled[j], scaled[k])
+        for band in range(scatter.shape[0]):
+            own = slice(band_start[band], band_start[band + 1])
+            for j in range(k + 1):
+                scatter[band, j, k] = scatter[band, k, j] = maths.dot(scaled[j, own], scaled[k, own])
 
 
 @subroutine
@@ -199,13 +208,14 @@ def draw_covarying(
     n_chains, n_populations, _ = counts.shape
     n_alleles, n_splits = chunk.locus.size, 0
     excluded, slots = model.excluded[visit.first_locus :], np.empty(n_alleles + 1, np.uint32)
-    for allele in range(n_alleles):
-        slots[n_splits] = allele
-        n_splits += (chunk.implied[allele] == 0) & ~excluded[index(chunk.locus[allele])]
+    bands, band_start = model.bands[visit.first_allele :], np.zeros(model.scales.shape[1] + 1, np.int64)
+    for band in range(band_start.size - 1):
+        for allele in range(n_alleles):
+            slots[n_splits] = allele
+            n_splits += (bands[allele] == band) & ~excluded[index(chunk.locus[allele])]
+        band_start[band + 1] = n_splits
     work, from_here = np.empty((3, n_populations, n_splits)), np.empty(n_alleles + 1)
     splits = _Splits(work[0], work[1], work[2], np.empty(n_splits))
-    for i in range(n_splits):
-        splits.variances[i] = model.variances[visit.first_allele + slots[i]]
     result, own = (
         np.empty((n_chains, n_populations, n_alleles), np.float32),
         np.empty((n_populations, n_alleles), np.float32),
@@ -219,8 +229,13 @@ def draw_covarying(
             for i in range(n_splits):
                 splits.values[k, i], splits.later[k, i] = values[slots[i]], from_here[slots[i]]
                 splits.earlier[k, i] = counts[chain, k, index(slots[i] - 1)]
+        for i in range(n_splits):
+            splits.variances[i] = (
+                model.variances[visit.first_allele + slots[i]] * model.scales[chain, bands[slots[i]]]
+            )
         stream = open_stream(visit.keys[chain], visit.sweep, visit.chunk)
-        _update(stream, splits, model.precisions[chain], scatter[chain])
+        _update(stream, splits, model.precisions[chain])
+        _scatter(splits, band_start, scatter[chain])
         for k in range(n_populations):
             values = model.values[chain, k, visit.first_allele :]
             for i in range(n_splits):

@@ -30,6 +30,8 @@ class Candidates(Checked):
         remedy = f"a whole number from 1 to {MOST_POPULATIONS}, a range such as 1-8, or {AUTO}"
         self._require(isinstance(given, str), "K", remedy)
         text = str(given).strip().lower()
+        if text.isascii() and text.isdigit() and len(text) < 10:
+            self._set("K", int(text))  # a message then shows it without quotes
         if text != AUTO:
             parts = [_RANGE.fullmatch(part) for part in text.split(",")]
             ends = [(int(part[1]), int(part[2] or part[1])) if part else (0, 0) for part in parts]

@@ -41,7 +41,7 @@ def write_labels(path, labels):
     [
         (["-K", "41"], "only 40 individuals"),
         (["-K", "0"], "-K is 0"),
-        (["-K", "auto"], "-K"),
+        (["-K", "many"], "-K is 'many'"),
         (
             ["--method", "paper", "--max-set-size", "12", "--sweeps", "20000"],
             "would never finish. Give --max-set-size",

@@ -1,5 +1,7 @@
 """The admixture model, copy by copy. Arrays of many draws have the draw as their first axis."""
 
+from itertools import pairwise
+
 import numpy as np
 from scipy.special import logsumexp
 from scipy.stats import invwishart
@@ -76,11 +78,17 @@ def draw_covarying(rng, count, n_populations, calls):
     scale = covarying.PRIOR_DRIFT * (np.eye(size) + 1)
     covariances = invwishart(size + covarying.SPARE_FREEDOM, scale).rvs(count, rng).reshape(count, size, size)
     roots, parts = np.linalg.cholesky(covariances), []
+    scales, used = (
+        covarying.SCALE_SHAPE / rng.gamma(covarying.SCALE_SHAPE, size=(covarying.BANDS, count, 1)),
+        [],
+    )
     for locus in calls:
         pooled = copies_at(locus).sum(axis=1) + 0.5
         tails, rest = np.cumsum(pooled[::-1])[::-1] / pooled.sum(), np.ones((count, n_populations))
-        for both in tails[:-1]:
-            deviation = 0.5 / np.sqrt(both)
+        for both, later in pairwise(tails):
+            band = int(np.arcsin(np.sqrt(min(later, both - later))) / (np.pi / 4) * covarying.BANDS)
+            used.append(scales[min(band, covarying.BANDS - 1)])
+            deviation = 0.5 * np.sqrt(used[-1] / both)
             values = np.pad(deviation * (roots @ rng.normal(size=(count, size, 1)))[..., 0], ((0, 0), (1, 0)))
             low, high = -values.max(axis=1, keepdims=True), np.pi / 2 - values.min(axis=1, keepdims=True)
             mean = rng.random((count, 1))
@@ -93,4 +101,4 @@ def draw_covarying(rng, count, n_populations, calls):
             rest = rest * shares
         parts.append(rest)
     drift = np.trace(covariances, axis1=1, axis2=2) - covariances.sum(axis=(1, 2)) / n_populations
-    return np.stack(parts, axis=2), drift / size
+    return np.stack(parts, axis=2), drift / size * np.mean(used, axis=0)[:, 0]

@@ -94,7 +94,7 @@ class DriftedAdmixturePosterior(AdmixturePosterior):
 class CovaryingPosterior(AdmixturePosterior):
     """So few copies show only a strong drift, and the prior's tail must be light enough to be drawn from."""
 
-    prior = MappingProxyType({"PRIOR_DRIFT": 2.0, "SPARE_FREEDOM": 12})
+    prior = MappingProxyType({"PRIOR_DRIFT": 2.0, "SPARE_FREEDOM": 12, "SCALE_SHAPE": 4.0})
 
     def z_scores(self, seed=1):
         with mock.patch.multiple(covarying, **self.prior):

@@ -70,7 +70,7 @@ class Matrix:
             contrasts, loci, copies = _contrasts(block.chunk, counts, size, fewest)
             ploidy = block.chunk.implied[block.chunk.allele_start[loci]]
             called = np.bincount(block.chunk.locus, counts)[loci] / ploidy
-            step = slice(None, None, 1 + (data.n_alleles - data.n_loci) // MOST_ROWS)
+            step = slice(None, None, 1 + max(data.n_alleles - data.n_loci, 0) // MOST_ROWS)
             found[block.number] = contrasts[step], block.start + loci[step], copies[step], called[step]
 
         data.each_chunk(visit, cost=5)

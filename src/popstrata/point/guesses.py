@@ -38,7 +38,7 @@ def first_guesses(data: Genotypes, count: int, K: int, rng: np.random.Generator)
     values, vectors = values[present], vectors[:, present]
     if len(values) < K - 1:
         return rng.dirichlet(np.ones(K), (count, data.n_individuals)).transpose(0, 2, 1).copy()
-    error = values[-1] * min(np.sqrt(data.n_individuals / (data.n_alleles - data.n_loci + 1)), 1)
+    error = values[-1] * min(np.sqrt(data.n_individuals / max(data.n_alleles - data.n_loci, 1)), 1)
     guesses = []
     for guess in range(count):
         noise = rng.standard_normal((len(values), len(values))) * error * (guess > 0)

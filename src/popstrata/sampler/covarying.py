@@ -17,6 +17,9 @@ from popstrata_kernels.frequencies import Visit
 
 PRIOR_DRIFT, SPARE_FREEDOM = 0.01, 2
 """The covariance is inverse Wishart, with the mean of populations that have drifted this far on their own."""
+BANDS, SCALE_SHAPE = 10, 20.0
+"""Splits are banded by frequency, and each band's variance has an inverse gamma factor. Without that, how drift
+depends on frequency would say how far out the populations lie."""
 _FIRST_DRIFT = 0.05
 
 
@@ -35,18 +38,25 @@ class CovaryingFrequencies(JoiningFrequencies):
         data.each_chunk(count)
         self._is_split = np.diff(self._locus, prepend=-1) == 0
         self._pooled, remaining = self._as_splits(counts / np.bincount(self._locus, counts)[self._locus])
+        rarity = np.arcsin(np.sqrt(remaining) * np.minimum(np.sin(self._pooled), np.cos(self._pooled)))
         self._model = Covarying(
             values=np.tile(self._pooled.astype(np.float32), (n_chains, n_populations, 1)),
             # As in a Dirichlet, a split among rarer alleles has drifted further.
             variances=(0.25 / remaining).astype(np.float32),
+            bands=np.where(self._is_split, (rarity * 4 / np.pi * BANDS).clip(max=BANDS - 1), -1).astype(
+                np.int8
+            ),
+            scales=np.ones((n_chains, BANDS)),
             precisions=np.empty((n_chains, n_populations, n_populations)),
             excluded=self._excluded,
         )
+        sizes = np.bincount(self._model.bands[self._is_split], minlength=BANDS)
+        self._band_shares = sizes / max(sizes.sum(), 1)
         self._centring = np.eye(n_populations) - 1 / n_populations
         self.restart(list(range(n_chains)))
-        self.state |= {"values": self._model.values, "precisions": self._model.precisions}
+        self.state |= {name: getattr(self._model, name) for name in ("values", "scales", "precisions")}
         self.by_population.append(self._model.values)
-        self._scatter = np.zeros((data.n_chunks, *self._model.precisions.shape))
+        self._scatter = np.zeros((data.n_chunks, n_chains, BANDS, n_populations, n_populations))
 
     def _as_splits(self, frequencies: Array) -> tuple[F64, F64]:
         """Each split's angle, and the frequency of the alleles that it divides. Other slots are unused."""
@@ -56,6 +66,7 @@ class CovaryingFrequencies(JoiningFrequencies):
         return np.arcsin(np.sqrt(np.where(self._is_split, later / both, 0.5).clip(0, 1))), both
 
     def restart(self, chains: list[int]) -> None:
+        self._model.scales[chains] = 1
         self._model.precisions[chains], self._model.values[chains] = (
             self._centring / _FIRST_DRIFT,
             self._pooled,
@@ -82,21 +93,26 @@ class CovaryingFrequencies(JoiningFrequencies):
         super().finish(sweep, forming, log_odds, common)
         self._add_markers(sweep, log_odds, common)
         if not forming:
-            self._draw_precisions(sweep)
+            self._draw_spread(sweep)
 
-    def _draw_precisions(self, sweep: int) -> None:
-        """Of the differences from the first population, by Bartlett's decomposition."""
-        size, n_splits = len(self._centring) - 1, np.sum(self._is_split & ~self._excluded[self._locus])
-        freedom, factors = size + SPARE_FREEDOM + n_splits - np.arange(size), []
+    def _draw_spread(self, sweep: int) -> None:
+        """The precisions, by Bartlett's decomposition, and then the bands' scales."""
+        model, size = self._model, len(self._centring) - 1
+        counts = np.bincount(model.bands[(model.bands >= 0) & ~self._excluded[self._locus]], minlength=BANDS)
+        freedom, factors, gammas = size + SPARE_FREEDOM + counts.sum() - np.arange(size), [], []
         for key in self._keys:
             rng = np.random.default_rng([key, sweep])
             factors.append(
                 np.tril(rng.standard_normal((size, size)), -1) + np.diag(np.sqrt(rng.chisquare(freedom)))
             )
-        scatter = PRIOR_DRIFT * (np.eye(size) + 1) + self._scatter.sum(axis=0)[:, 1:, 1:]
+            gammas.append(rng.gamma(SCALE_SHAPE + size * counts / 2))
+        by_band = self._scatter.sum(axis=0)
+        scatter = PRIOR_DRIFT * (np.eye(size) + 1) + by_band.sum(axis=1)[:, 1:, 1:]
         differences = np.hstack([-np.ones((size, 1)), np.eye(size)])
         roots = differences.T @ np.linalg.solve(np.linalg.cholesky(scatter).mT, np.array(factors))
-        self._model.precisions[:] = roots @ roots.mT
+        model.precisions[:] = roots @ roots.mT
+        squares = np.sum(by_band * model.precisions[:, None], axis=(2, 3)) * model.scales
+        model.scales[:] = (SCALE_SHAPE + squares / 2) / gammas
 
     def relabel(self, chain: int, order: I64) -> None:
         super().relabel(chain, order)
@@ -106,4 +122,5 @@ class CovaryingFrequencies(JoiningFrequencies):
         """The drift is half the mean variance of the difference between two populations."""
         count = len(self._centring)
         covariances = np.linalg.inv(self._model.precisions + 1 / count)
-        return {"drift": (np.trace(covariances, axis1=1, axis2=2) - 1) / (count - 1)}
+        drift = (np.trace(covariances, axis1=1, axis2=2) - 1) / (count - 1)
+        return {"drift": drift * (self._model.scales @ self._band_shares)}
