@@ -1,16 +1,15 @@
 """Allele frequencies that covary between populations.
 
 A locus is a series of splits: its first allele against the others, its second against those after it, and so
-on. A split has the slot of the first allele after it, so a SNP has one. The later alleles' share is the
-squared sine of an angle, in which drift is nearly normal (Cavalli-Sforza and Edwards 1967). The differences
-between the populations' angles have one covariance matrix, times the split's own variance. Beyond 0 or a
-right angle an allele is lost (Nicholson et al. 2002).
+on. A split has the slot of the first allele after it, so a SNP has one. The later alleles' share is
+10 x³ - 15 x⁴ + 6 x⁵, and in this value x a beta distribution is nearly normal, as a gamma is in its cube root.
+The differences between the populations' values have one covariance matrix, times the split's own variance.
+Beyond 0 or 1 an allele is lost (Nicholson et al. 2002).
 
 The populations' mean share is uniform whatever their differences. Otherwise the spectrum of the loci, which
 no prior fits, would speak about the covariance.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,9 +24,8 @@ from popstrata_kernels.random import open_stream, uniforms
 
 LOST = 1e-7
 """The frequency of a lost allele."""
-FIXED = math.pi / 2
 # Proposals are a little narrower than the target, since their tails are far heavier.
-_NARROWING, _TO_THE_MEAN = 0.85, 0.7
+_NARROWING, _TO_THE_MEAN = 0.85, 0.25
 _PRIOR_IF_UNSEEN, _PRIOR_IF_SEEN = 0.5, 0.03
 
 
@@ -49,18 +47,27 @@ class _Splits(NamedTuple):
 
 @inlined
 def _share(value: Any) -> Any:
-    sine = maths.sine(min(max(value, 0.0), FIXED))
-    return min(max(sine * sine, LOST), 1 - LOST)
+    inside = min(max(value, 0.0), 1.0)
+    return min(max(inside * inside * inside * (10 + inside * (6 * inside - 15)), LOST), 1 - LOST)
 
 
 @inlined
-def _pace(share: Any) -> Any:
-    """How fast a share grows with its angle. Their sum is the factor that makes the mean uniform."""
-    return np.sqrt(share * (1 - share)) * ((share > LOST) & (share < 1 - LOST))
+def _pace(value: Any) -> Any:
+    """How fast a share grows with its value. Their sum is the factor that makes the mean share uniform."""
+    return 30 * max(value * (1 - value), 0.0) ** 2
+
+
+@inlined
+def _value(share: Any) -> Any:
+    """Nearly that of a share up to a half, by a series and one step of Newton's method."""
+    root = np.float64(maths.exp(maths.log(np.float32(share / 10)) / np.float32(3)))
+    guess = root * (1 + root * (0.5 + root * (0.55 + 5.3 * root * root)))
+    return guess + (share - _share(guess)) / _pace(guess)
 
 
 @inlined
 def _log_likelihood_ratio(new: Any, old: Any, later: Any, earlier: Any) -> Any:
+    new, old = _share(new), _share(old)
     return later * maths.log(new / old) + earlier * maths.log((1 - new) / (1 - old))
 
 
@@ -87,14 +94,17 @@ def _move_population(splits: _Splits, k: int, means: F64, paces: F64, precision:
             min(splits.later[k, i], splits.earlier[k, i]),
             max(splits.later[k, i], splits.earlier[k, i]),
         )
-        old, mean = (FIXED - values[i], FIXED - means[i]) if flip else (values[i], means[i])
-        variance, share = (
-            splits.variances[i] / precision,
-            (rare + _TO_THE_MEAN / 2) / (rare + common + _TO_THE_MEAN),
+        old, mean = (1 - values[i], 1 - means[i]) if flip else (values[i], means[i])
+        variance, copies = splits.variances[i] / precision, rare + common + 2 * _TO_THE_MEAN
+        share = (rare + _TO_THE_MEAN) / copies
+        peak = _value(share)
+        # The likelihood is taken as a power of the value times a normal curve, with the same peak and width.
+        information = copies * _pace(peak) ** 2 / (share * (1 - share))
+        curvature, slope, seen = (
+            1 / variance + information / 2,
+            mean / variance,
+            information * peak * peak / 2,
         )
-        # The likelihood is nearly angle^(2 · rare) times a normal curve, as wide as suits its peak.
-        curvature = 1 / variance + 2 * (rare + common + _TO_THE_MEAN) / (1 + share / 3 + share * share / 4)
-        slope, seen = mean / variance, 2 * rare + _TO_THE_MEAN
         root = np.sqrt(slope * slope + 4 * curvature * seen)
         centre = (slope + root) / (2 * curvature) if slope > 0 else 2 * seen / (root - slope)
         scale, wide = (
@@ -106,12 +116,11 @@ def _move_population(splits: _Splits, k: int, means: F64, paces: F64, precision:
         new = mean + wide * step if noise[1, i] < chance else centre + scale * step
         forth = chance * _heavy_density(new, mean, wide) + (1 - chance) * _heavy_density(new, centre, scale)
         back = chance * _heavy_density(old, mean, wide) + (1 - chance) * _heavy_density(old, centre, scale)
-        old_share, new_share = _share(old), _share(new)
-        gain = _log_likelihood_ratio(new_share, old_share, rare, common)
+        gain = _log_likelihood_ratio(new, old, rare, common)
         gain -= (new - old) * (new + old - 2 * mean) / (2 * variance)
-        before, after = paces[i] + _pace(old_share), paces[i] + _pace(new_share)
+        before, after = paces[i] + _pace(old), paces[i] + _pace(new)
         taken = (after > 0) & (maths.log(noise[2, i] * (forth * before) / (back * after)) < gain)
-        values[i] = (FIXED - new if flip else new) if taken else values[i]
+        values[i] = (1 - new if flip else new) if taken else values[i]
 
 
 @allocating
@@ -123,10 +132,10 @@ def _move_levels(splits: _Splits, noise: F32) -> None:
         for i in range(n_splits):
             steps[i] += splits.later[k, i] + splits.earlier[k, i]
     for i in range(n_splits):
-        steps[i] = 0.75 * _heavy_draw(noise[0, i]) / np.sqrt(steps[i])
+        steps[i] = 0.45 * _heavy_draw(noise[0, i]) / np.sqrt(steps[i])
     for k in range(n_populations):
         for i in range(n_splits):
-            old, new = _share(splits.values[k, i]), _share(splits.values[k, i] + steps[i])
+            old, new = splits.values[k, i], splits.values[k, i] + steps[i]
             gains[i] += _log_likelihood_ratio(new, old, splits.later[k, i], splits.earlier[k, i])
             before[i] += _pace(old)
             after[i] += _pace(new)
@@ -143,7 +152,7 @@ def _update(stream: U64, splits: _Splits, precisions: F64) -> None:
     (means, paces), own_paces = np.empty((2, n_splits)), np.empty((n_populations, n_splits))
     for k in range(n_populations):
         for i in range(n_splits):
-            own_paces[k, i] = _pace(_share(splits.values[k, i]))
+            own_paces[k, i] = _pace(splits.values[k, i])
     for k in range(n_populations):
         means[:], paces[:] = 0, 0
         for j in range(n_populations):
@@ -155,7 +164,7 @@ def _update(stream: U64, splits: _Splits, precisions: F64) -> None:
             splits, k, means, paces, precisions[k, k], uniforms(stream, 3 * n_splits).reshape(3, n_splits)
         )
         for i in range(n_splits):
-            own_paces[k, i] = _pace(_share(splits.values[k, i]))
+            own_paces[k, i] = _pace(splits.values[k, i])
     _move_levels(splits, uniforms(stream, 2 * n_splits).reshape(2, n_splits))
 
 

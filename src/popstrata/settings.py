@@ -233,9 +233,9 @@ class Settings(Checked):
 
     @property
     def covaries(self) -> bool:
-        """Admixture would bend to a prior that has three or more populations equally far apart."""
+        """Proportions of ancestry would bend to a prior of fixed shape."""
         if self.frequencies == "auto":
-            return self.ancestry == "admixed" and self.K > 2 and self.lambda_ is None
+            return self.ancestry == "admixed" and self.lambda_ is None
         return self.frequencies == "covarying"
 
     @property

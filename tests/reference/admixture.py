@@ -4,12 +4,14 @@ from itertools import pairwise
 
 import numpy as np
 from scipy.special import logsumexp
-from scipy.stats import invwishart
+from scipy.stats import beta, invwishart
 
 from popstrata.sampler import covarying
 from popstrata.sampler.frequencies import DRIFT_PRIOR
 from popstrata_kernels.covarying import LOST
 from tests.reference.genotypes import allele_copies, allele_loci, copies_at
+
+_LINK = beta(3, 3)
 
 
 def informative_copies(calls):
@@ -86,15 +88,17 @@ def draw_covarying(rng, count, n_populations, calls):
         pooled = copies_at(locus).sum(axis=1) + 0.5
         tails, rest = np.cumsum(pooled[::-1])[::-1] / pooled.sum(), np.ones((count, n_populations))
         for both, later in pairwise(tails):
-            band = int(np.arcsin(np.sqrt(min(later, both - later))) / (np.pi / 4) * covarying.BANDS)
+            band = int(2 * _LINK.ppf(min(later, both - later)) * covarying.BANDS)
             used.append(scales[min(band, covarying.BANDS - 1)])
-            deviation = 0.5 * np.sqrt(used[-1] / both)
+            deviation = np.sqrt(used[-1] * later * (both - later) / both**3) / _LINK.pdf(
+                _LINK.ppf(later / both)
+            )
             values = np.pad(deviation * (roots @ rng.normal(size=(count, size, 1)))[..., 0], ((0, 0), (1, 0)))
-            low, high = -values.max(axis=1, keepdims=True), np.pi / 2 - values.min(axis=1, keepdims=True)
+            low, high = -values.max(axis=1, keepdims=True), 1 - values.min(axis=1, keepdims=True)
             mean = rng.random((count, 1))
             for _ in range(25):
                 level = (low + high) / 2
-                shares = np.sin((values + level).clip(0, np.pi / 2)) ** 2
+                shares = np.polyval([6, -15, 10, 0, 0, 0], (values + level).clip(0, 1))
                 low, high = np.where(shares.mean(axis=1, keepdims=True) < mean, (level, high), (low, level))
             shares = shares.clip(LOST, 1 - LOST)
             parts.append(rest * (1 - shares))

@@ -6,13 +6,14 @@ neighbouring populations as distant as the rest. This one fits any shape, and le
 """
 
 import numpy as np
+from scipy.special import betaincinv
 
 from popstrata.chunks import Block, Genotypes, Panel, to_mask
 from popstrata.sampler.frequencies import JoiningFrequencies, drift_of
 from popstrata.sampler.parts import Ancestry
 from popstrata_kernels.arrays import F32, F64, I64, Array
 from popstrata_kernels.counts import count_alleles
-from popstrata_kernels.covarying import Covarying, draw_covarying
+from popstrata_kernels.covarying import LOST, Covarying, draw_covarying
 from popstrata_kernels.frequencies import Visit
 
 PRIOR_DRIFT, SPARE_FREEDOM = 0.01, 2
@@ -21,6 +22,11 @@ BANDS, SCALE_SHAPE = 10, 20.0
 """Splits are banded by frequency, and each band's variance has an inverse gamma factor. Without that, how drift
 depends on frequency would say how far out the populations lie."""
 _FIRST_DRIFT = 0.05
+
+
+def _values(shares: F64) -> F64:
+    values: F64 = betaincinv(3, 3, shares)
+    return values
 
 
 class CovaryingFrequencies(JoiningFrequencies):
@@ -37,15 +43,14 @@ class CovaryingFrequencies(JoiningFrequencies):
 
         data.each_chunk(count)
         self._is_split = np.diff(self._locus, prepend=-1) == 0
-        self._pooled, remaining = self._as_splits(counts / np.bincount(self._locus, counts)[self._locus])
-        rarity = np.arcsin(np.sqrt(remaining) * np.minimum(np.sin(self._pooled), np.cos(self._pooled)))
+        shares, remaining = self._as_splits(counts / np.bincount(self._locus, counts)[self._locus])
+        self._pooled, rarity = _values(shares), 2 * _values(remaining * np.minimum(shares, 1 - shares))
+        paces = 30 * (self._pooled * (1 - self._pooled)) ** 2
         self._model = Covarying(
             values=np.tile(self._pooled.astype(np.float32), (n_chains, n_populations, 1)),
             # As in a Dirichlet, a split among rarer alleles has drifted further.
-            variances=(0.25 / remaining).astype(np.float32),
-            bands=np.where(self._is_split, (rarity * 4 / np.pi * BANDS).clip(max=BANDS - 1), -1).astype(
-                np.int8
-            ),
+            variances=(shares * (1 - shares) / paces**2 / remaining).astype(np.float32),
+            bands=np.where(self._is_split, (rarity * BANDS).clip(max=BANDS - 1), -1).astype(np.int8),
             scales=np.ones((n_chains, BANDS)),
             precisions=np.empty((n_chains, n_populations, n_populations)),
             excluded=self._excluded,
@@ -59,11 +64,11 @@ class CovaryingFrequencies(JoiningFrequencies):
         self._scatter = np.zeros((data.n_chunks, n_chains, BANDS, n_populations, n_populations))
 
     def _as_splits(self, frequencies: Array) -> tuple[F64, F64]:
-        """Each split's angle, and the frequency of the alleles that it divides. Other slots are unused."""
+        """Each split's share, and the frequency of the alleles that it divides. Other slots are unused."""
         sums = np.cumsum(frequencies, dtype=np.float64)
         later = sums[np.searchsorted(self._locus, self._locus, side="right") - 1] - sums + frequencies
         both = np.where(self._is_split, np.roll(later, 1), 1).clip(1e-9)
-        return np.arcsin(np.sqrt(np.where(self._is_split, later / both, 0.5).clip(0, 1))), both
+        return np.where(self._is_split, later / both, 0.5).clip(LOST, 1 - LOST), both
 
     def restart(self, chains: list[int]) -> None:
         self._model.scales[chains] = 1
@@ -73,7 +78,7 @@ class CovaryingFrequencies(JoiningFrequencies):
         )
 
     def expect(self, chain: int, frequencies: F32) -> None:
-        self._model.values[chain] = [self._as_splits(own)[0] for own in frequencies]
+        self._model.values[chain] = [_values(self._as_splits(own)[0]) for own in frequencies]
         self._model.precisions[chain] = self._centring / drift_of(frequencies)
         self._level_excluded()
 
