@@ -69,7 +69,9 @@ EXPERIMENTS = {
     "admixture": admixed.AdmixturePosterior(FEW, 3),
     "admixture with one alpha": admixed.AdmixturePosterior(FEW, 2, infer_alpha="one"),
     "admixture with drift": admixed.DriftedAdmixturePosterior(FEW, 2, frequencies="drifted"),
-    "admixture with covariance": admixed.CovaryingPosterior(FEW, 3, frequencies="covarying"),
+    "admixture with covariance": admixed.CovaryingPosterior(
+        written("00 01 11", "0  1  2."), 3, frequencies="covarying"
+    ),
     "admixture with locations": admixed.AdmixedLocations(FEW, 2, "aabb"),
     "locations alone": admixed.DiscreteLocations(FEW, 3, "aaab", ancestry="discrete"),
     "migrants": admixed.FirstGenerationMigrants(FEW[1:]),
