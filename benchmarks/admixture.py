@@ -117,7 +117,7 @@ def plan() -> dict[str, list[Job]]:
             for scenario in PROPORTIONS
             for method in ("sampled", "point", *PEERS)
         ],
-        "causal": [Job(scenario, replicate, "bayes", {}) for replicate in range(25) for scenario in CAUSAL],
+        "causal": [Job(scenario, replicate, "bayes", {}) for replicate in range(20) for scenario in CAUSAL],
         "grids": [Job(scenario, 0, "grid", GRID) for scenario in dict.fromkeys(cells)],
     }
 

@@ -34,10 +34,21 @@ def timed_run(path: Path, **options: Any) -> tuple[popstrata.Result, str]:
     return result, f"{result.summary['sweeps']:,} sweeps, {state}, {time.perf_counter() - began:.1f} s"
 
 
-def hapmap(data: Path, method: str) -> None:
-    result, note = timed_run(data / "hapmap3/hapmap3.bed", K=3, no_labels=True, method=method)
+def _hapmap_groups(data: Path, result: popstrata.Result) -> pd.Series:
     people = pd.read_csv(data / "hapmap3/relationships_w_pops_121708.txt", sep="\t").set_index("IID")
-    continent = result.membership["sample"].map(people.population).map(CONTINENT)
+    return result.membership["sample"].map(people.population)
+
+
+def hapmap_by_default(data: Path) -> None:
+    result, note = timed_run(data / "hapmap3/hapmap3.bed")
+    print(f"hapmap3, no options: K = {result.summary['K']}, {result.summary['ancestry']} ({note})")
+    shares = result.membership.filter(regex=r"^pop\d")
+    print(shares.assign(largest=shares.max(axis=1)).groupby(_hapmap_groups(data, result)).mean().round(2))
+
+
+def hapmap(data: Path, method: str) -> None:
+    result, note = timed_run(data / "hapmap3/hapmap3.bed", K=3, method=method)
+    continent = _hapmap_groups(data, result).map(CONTINENT)
     known = continent.notna().to_numpy()
     right = accuracy(memberships(result)[known], continent[known].to_numpy(int))
     print(f"hapmap3, {method}: {right:.1%} of {known.sum()} in their continent's cluster ({note})")
@@ -69,7 +80,7 @@ def cattle(data: Path, sweeps: int = 4000) -> None:
         memberships(popstrata.run(path, K=3, method="paper", sweeps=sweeps, seed=seed, quiet=True))
         for seed in range(1, 6)
     ]
-    default = [memberships(timed_run(path, K=3)[0])]
+    default = [memberships(timed_run(path, K=3, ancestry="discrete")[0])]
     comparisons = {
         "STRUCTURE": combinations(theirs, 2),
         "paper": product(ours, theirs),
@@ -89,3 +100,4 @@ if __name__ == "__main__":
     for check, method in product((hapmap, mice), ("paper", "bayes")):
         check(folder, method)
     cattle(folder)
+    hapmap_by_default(folder)

@@ -174,3 +174,24 @@ def test_a_files_own_labels_that_are_all_alike_are_no_trait(tmp_path):
 def test_a_model_that_cannot_be_run_is_refused(options, message):
     with pytest.raises(popstrata.InputError, match=message):
         popstrata.run([[0, 1], [1, 2], [0, 0], [2, 2]], quiet=True, **options)
+
+
+def test_a_point_fit_that_is_cut_short_says_so(study, monkeypatch):
+    monkeypatch.setattr("popstrata.point.fit.MOST_STEPS", 2)
+    assert not popstrata.run(study.genotypes, K=3, method="point", quiet=True).summary["converged"]
+
+
+@pytest.mark.parametrize("options", [{"method": "point"}, {"sweeps": 12}, {"method": "paper", "sweeps": 12}])
+def test_most_loci_may_have_no_calls(options):
+    genotypes = clear_study(individuals=60, loci=80).genotypes.copy()
+    genotypes[:, 35:] = -1
+    assert np.isfinite(
+        memberships(popstrata.run(genotypes, ancestry_loci="all", quiet=True, **options))
+    ).all()
+
+
+def test_recessive_alleles_are_drawn_in_one_population_under_the_papers_method(study):
+    result = popstrata.run(
+        study.genotypes[:, :20], K=1, method="paper", recessive=["0"] * 20, sweeps=12, quiet=True
+    )
+    assert result.traces.log_likelihood.std() > 0

@@ -42,3 +42,11 @@ def test_an_old_folder_opens_and_resumes(archive, method, tmp_path):
     assert popstrata.resume(folder, sweeps=70).summary["resumed_at"] == [60]
     assert not (folder / checkpoint.NEWEST).with_suffix(".damaged").exists()
     assert popstrata.run(folder / "genotypes.h5", K=1, sweeps=4).summary["cases"] == old.summary["cases"]
+
+
+def test_a_users_file_in_an_old_folder_is_not_taken_for_a_newer_table(tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("stored") / "version2.zip", tmp_path)
+    (tmp_path / "bayes/fst.tsv").write_text("mine")
+    with pytest.raises(popstrata.InputError, match="Move it aside"):
+        popstrata.resume(tmp_path / "bayes")
+    assert (tmp_path / "bayes/fst.tsv").read_text() == "mine"

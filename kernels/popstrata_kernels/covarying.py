@@ -2,7 +2,7 @@
 
 A locus is a series of splits: its first allele against the others, its second against those after it, and so
 on. A split has the slot of the first allele after it, so a SNP has one. The later alleles' share is
-10 x³ - 15 x⁴ + 6 x⁵, and in this value x a beta distribution is nearly normal, as a gamma is in its cube root.
+10 x³ - 15 x⁴ + 6 x⁵, and in x a beta distribution is nearly normal, as a gamma is in its cube root.
 The differences between the populations' values have one covariance matrix, times the split's own variance.
 Beyond 0 or 1 an allele is lost (Nicholson et al. 2002).
 
@@ -170,7 +170,7 @@ def _update(stream: U64, splits: _Splits, precisions: F64) -> None:
 
 @allocating
 def _scatter(splits: _Splits, band_start: I64, scatter: F64) -> None:
-    """Set scatter[band, population, population] to the products of the differences from the first population."""
+    """Set scatter[band, population, population] to the products of differences from the first."""
     scaled = np.empty_like(splits.values)
     for k in range(scaled.shape[0]):
         for i in range(scaled.shape[1]):

@@ -88,8 +88,8 @@ def run(
         with tempfile.TemporaryDirectory(prefix="popstrata-") as folder:
             Run(Path(folder), resources, durable=False).start(manifest, arrays, overwrite)
             result = load(folder)
-    for own in (result, *result.by_K.values()):
-        own.folder = None
+            for own in (result, *result.by_K.values()):
+                own.folder = None
     return result
 
 

@@ -146,6 +146,7 @@ class Assignment(Tables):
 
     def __init__(self, folder: Path) -> None:
         self.folder: Path | None = folder
+        self._source = folder.absolute()
         self.summary = read_summary(folder, ASSIGNMENT, ASSIGNMENT_VERSION)
         super().__init__(folder, self.summary["tables"])
 
@@ -160,6 +161,7 @@ class Result(Tables):
 
     def __init__(self, folder: Path) -> None:
         self.folder: Path | None = folder
+        self._source = folder.absolute()
         self.summary = read_summary(folder)
         try:
             names = self.summary["tables"]
@@ -167,8 +169,6 @@ class Result(Tables):
             names = self.summary.get("tables_of_each_mode", names)
             others = range(1, len(self.summary["modes"]))
             self.modes: list[Tables] = [self, *(Tables(mode_folder(folder, rank), names) for rank in others)]
-            self.by_K = {K: Result(folder_of_K(folder, K)) for K in self.summary.get("grid", [])}
-            """The result at each K of a grid."""
             self._traces = (folder / TRACES).read_bytes()
             self.pair_summary: dict[str, Any] | None = None
             """The number of tests, the threshold and the best pairs, once `pairs` has been run."""
@@ -192,6 +192,11 @@ class Result(Tables):
     def relatives(self) -> "pd.DataFrame":
         """Duplicates and close relatives, closest first."""
         return self._table("relatives")
+
+    @cached_property
+    def by_K(self) -> dict[int, "Result"]:
+        """The result at each K of a grid. These alone are read from the folder when first used."""
+        return {K: Result(folder_of_K(self._source, K)) for K in self.summary.get("grid", [])}
 
     @property
     def replicates(self) -> "pd.DataFrame":

@@ -23,7 +23,7 @@ _DEFAULTS = {
     "frequencies": "auto",
     "sizes": "learned",
 }
-_OF_SAMPLING = ("sweeps", "burn_in", "thin", "lambda_")
+_OF_SAMPLING = ("sweeps", "burn_in", "thin", "lambda_", "start")
 _DEFAULTS_OF: dict[str, dict[str, object]] = {
     "paper": {
         "chains": 1,
@@ -213,7 +213,11 @@ class Settings(Checked):
             unused = [entry for entry in fields(self) if entry.metadata.get("group") == STRUCTURE_MODELS]
             for entry in unused + [entry for entry in fields(self) if entry.name in _OF_SAMPLING]:
                 holds = getattr(self, entry.name) == _DEFAULTS.get(entry.name, entry.default)
-                self._require(holds, entry.name, "it only with --method bayes: point has no priors or sweeps")
+                self._require(
+                    holds,
+                    entry.name,
+                    "it only with --method bayes: point has no priors or sweeps, and one start",
+                )
 
     def _check_length(self) -> None:
         self._whole("sweeps", 1, optional=True)

@@ -1,5 +1,6 @@
 """Runs over several values of K."""
 
+import shutil
 import signal
 
 import numpy as np
@@ -44,8 +45,22 @@ def test_one_table_compares_them(result):
     assert (
         table.held_out_fit[1] < table.held_out_fit[2] < table.held_out_fit[3] > table.held_out_fit[4] - 0.003
     )
-    trace = result.by_K[2].traces.query("chain == 0").log_likelihood
-    assert by_k.first()[2] == pytest.approx(trace.mean() - trace.var(ddof=0) / 2)
+
+
+def test_ln_p_of_d_charges_every_prior_alike_for_its_frequencies(study):
+    options = {"K": 1, "seed": 1, "chains": 1, "sweeps": 2000, "quiet": True}
+    default, sampled = (
+        popstrata.run(study.genotypes, frequencies=own, **options) for own in ("auto", "independent")
+    )
+    trace = sampled.traces.log_likelihood
+    assert sampled.summary["log_evidence"] == pytest.approx(trace.mean() - trace.var(ddof=0) / 2)
+    assert default.summary["log_evidence"] == pytest.approx(sampled.summary["log_evidence"], abs=12)
+
+
+def test_the_summary_replays_the_whole_grid(study, result):
+    again = popstrata.run(study.genotypes, labels=study.labels, quiet=True, **result.summary["settings"])
+    assert again.summary["seed"] == OPTIONS["seed"]
+    assert again.replicates.equals(result.replicates)
 
 
 def test_delta_k_needs_both_neighbours():
@@ -93,6 +108,29 @@ def test_overwriting_removes_the_earlier_grid_and_nothing_else(study, tmp_path):
     popstrata.run(study.genotypes, **options | {"K": 3, "out": tmp_path / "K3"})
     with pytest.raises(popstrata.InputError, match="K3 is in the way"):
         popstrata.run(study.genotypes, overwrite=True, **options)
+
+
+def test_a_grid_and_its_parts_do_not_take_each_others_folders(study, tmp_path):
+    grid, options = tmp_path / "grid", OPTIONS | {"sweeps": 32, "K": "1-2"}
+    popstrata.run(study.genotypes, out=grid, **options)
+    shutil.copytree(grid / "K2", tmp_path / "kept/K2")
+    popstrata.resume(tmp_path / "kept/K2", quiet=True)
+    assert [path.name for path in (tmp_path / "kept").iterdir()] == ["K2"]
+    (grid / "run.json").write_text("{")
+    popstrata.run(study.genotypes, out=grid, overwrite=True, **options)
+    popstrata.run(study.genotypes, out=grid / "K2", overwrite=True, **options | {"K": 3})
+    with pytest.raises(popstrata.InputError, match="K2 holds another run"):
+        popstrata.resume(grid, quiet=True)
+
+
+def test_a_choice_that_cannot_be_run_leaves_the_earlier_run(tmp_path):
+    study = clear_study(individuals=60, loci=1000)
+    options = {"labels": study.labels, "out": tmp_path, "quiet": True}
+    popstrata.run(study.genotypes, K=2, sweeps=10, **options)
+    before = tables(tmp_path)
+    with pytest.raises(popstrata.InputError, match="would never finish"):
+        popstrata.run(study.genotypes, overwrite=True, method="paper", window=100, max_set_size=4, **options)
+    assert tables(tmp_path) == before
 
 
 def test_a_grid_of_point_fits_needs_no_folder(study):

@@ -63,12 +63,18 @@ def estimate(estimates: Estimates, settings: Settings, numbered_as: F64 | None, 
     }
     draws = Draws(memberships, traces)
     alignment = align(draws, settings, numbered_as)
+    rising = ["the likelihood was still rising at the last step"]
+    modes = [
+        ModeFindings(mode, None, [], {}, rising * (not fits[mode.chains[0]].converged))
+        for mode in alignment.modes
+    ]
     return Outcome(
         draws,
-        Findings(alignment, [ModeFindings(mode, None, [], {}, []) for mode in alignment.modes]),
+        Findings(alignment, modes),
         chain_keys(settings),
         estimates.steps,
         0,
         np.array([estimates.steps]),
+        traces["log_likelihood"][0],
         lambda alleles: np.array([fit.frequencies[:, alleles] for fit in fits]),
     )

@@ -22,6 +22,7 @@ _OUTPUTS = [
     *(result.TRACES, *_TABLES, result.Q_FILE, result.P_FILE, result.PLINK_COVARIATES),
     *(result.STATISTICS, f"{result.STATISTICS}-meta.yaml", adjustment.NAME),
 ]
+_SINCE_VERSION_3 = [result.Q_FILE, result.P_FILE, "fst.tsv", "replicates.tsv", "choice_of_K.tsv"]
 # The summary comes first, so that a folder half cleared does not look like a finished run.
 _FILES = [
     *(result.SUMMARY, checkpoint.NEWEST, checkpoint.PREVIOUS, *_OUTPUTS, *_PAIR_FILES),
@@ -72,17 +73,44 @@ def _grid_files(folder: Path) -> tuple[list[Path], list[Path]]:
     """Those of the earlier run's own values of K, and the folders of that name that hold anything else."""
     run_id, files, foreign = _run_id(folder), [], []
     for own in sorted(path for path in folder.glob("K*/") if path.name[1:].isdigit()):
-        if run_id and _run_id(own) == run_id:
+        member = _manifest(own)
+        # A damaged manifest cannot say which are its own.
+        if (
+            member
+            and member.in_grid
+            and (member.run_id == run_id or (not run_id and (folder / NAME).exists()))
+        ):
             files += [*_own_files(own), *(own / name for name in (_LOCK, NAME) if (own / name).exists())]
         elif (own / NAME).exists() or _own_files(own):
             foreign.append(own)
     return files, foreign
 
 
-def _run_id(folder: Path) -> str:
+def _manifest(folder: Path) -> Manifest | None:
     with contextlib.suppress(InputError):
-        return Manifest.load(folder).run_id
-    return ""
+        return Manifest.load(folder)
+    return None
+
+
+def _run_id(folder: Path) -> str:
+    manifest = _manifest(folder)
+    return manifest.run_id if manifest else ""
+
+
+def grid_of(manifest: Manifest, folder: Path) -> Path | None:
+    """The folder of the grid that this run is part of, if it is still there."""
+    parent = folder.parent if folder.name.startswith("K") else folder.resolve().parent
+    return parent if manifest.in_grid and _run_id(parent) == manifest.run_id else None
+
+
+def check_new_names_free(folder: Path) -> None:
+    """Beside a run of an earlier version, a file with one of the newer names is the user's."""
+    with contextlib.suppress(OSError, json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
+        if json.loads((folder / NAME).read_bytes())["version"] < 3:
+            for path in (folder / name for name in _SINCE_VERSION_3 if (folder / name).exists()):
+                raise InputError(
+                    f"{path} has a name that runs now use for a file of their own. Move it aside."
+                )
 
 
 def remove(path: Path, folder: Path) -> None:
@@ -98,6 +126,7 @@ def to_replace(folder: Path, manifest: Manifest, overwrite: bool) -> list[Path] 
 
     Nothing else is ever removed: not an input, a user's own store, or a file that only has one of our names.
     """
+    check_new_names_free(folder)
     of_the_grid, others = _grid_files(folder)
     ours = [path for path in _own_files(folder) + of_the_grid if not _is_one_of(path, [manifest.store])]
     foreign = [mode for mode in _mode_folders(folder) if (mode / NAME).exists()]
@@ -131,6 +160,10 @@ def remove_stale_pairs(folder: Path, sweeps: int) -> None:
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
         if json.loads((folder / result.SUMMARY).read_bytes())["sweeps"] == sweeps:
             return
+    remove_pairs(folder)
+
+
+def remove_pairs(folder: Path) -> None:
     for name in _PAIR_FILES:
         (folder / name).unlink(missing_ok=True)
 

@@ -1,9 +1,10 @@
 """A run over several values of K. Each is a whole run in a folder of its own, and resumes like one."""
 
+import filecmp
 import json
 import logging
 import shutil
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,11 @@ from popstrata import result
 from popstrata.candidates import Candidates
 from popstrata.driver import covariate_file, survey_file
 from popstrata.driver.choosing import evidence_columns
-from popstrata.driver.folder import locked, outputs, remove_other_modes, remove_stale_pairs
+from popstrata.driver.folder import locked, outputs, remove_other_modes, remove_pairs, remove_stale_pairs
 from popstrata.driver.manifest import NAME, Manifest
 from popstrata.driver.output import write_summary
 from popstrata.driver.single import Single, Work, extended
+from popstrata.errors import InputError
 from popstrata.files import written_whole
 from popstrata.formats.result_tables import Columns, write_table
 from popstrata.summary.replicates import delta_k, spread
@@ -24,10 +26,17 @@ from popstrata.summary.replicates import delta_k, spread
 log = logging.getLogger("popstrata")
 
 
+def _load_member(manifest: Manifest, folder: Path) -> Manifest:
+    member = Manifest.load(folder)
+    if member.run_id != manifest.run_id:
+        raise InputError(f"{folder} holds another run. Move it aside, and the grid will run that K again.")
+    return member
+
+
 def _member(manifest: Manifest, folder: Path, K: int, store: Path) -> Manifest:
     """The manifest of one K. Its seed follows from the grid's, and differs from the others'."""
     if (result.folder_of_K(folder, K) / NAME).exists():
-        return replace(Manifest.load(result.folder_of_K(folder, K)), store=str(store.resolve()))
+        return replace(_load_member(manifest, result.folder_of_K(folder, K)), store=str(store.resolve()))
     seed = int(np.random.SeedSequence([manifest.settings.seed, K]).generate_state(1)[0] >> 1)
     before = [smaller for smaller in manifest.candidates.values if smaller < K]
     return replace(
@@ -53,7 +62,7 @@ def extend_members(manifest: Manifest, folder: Path, sweeps: int) -> None:
     begun = [
         own for K in manifest.candidates.values if ((own := result.folder_of_K(folder, K)) / NAME).exists()
     ]
-    for own, member in [(own, extended(Manifest.load(own), own, sweeps)) for own in begun]:
+    for own, member in [(own, extended(_load_member(manifest, own), own, sweeps)) for own in begun]:
         member.save(own)
 
 
@@ -107,6 +116,9 @@ def _gather(manifest: Manifest, summaries: dict[int, dict[str, Any]], folder: Pa
     """The top of the folder gets the chosen K's results, and the tables that compare all."""
     K = manifest.settings.K
     chosen, summary = result.folder_of_K(folder, K), summaries[K]
+    before = folder / "membership.tsv"
+    if not before.exists() or not filecmp.cmp(before, chosen / before.name, shallow=False):
+        remove_pairs(folder)
     remove_stale_pairs(folder, summary["sweeps"])
     (folder / result.SUMMARY).unlink(missing_ok=True)
     remove_other_modes(folder)
@@ -122,9 +134,23 @@ def _gather(manifest: Manifest, summaries: dict[int, dict[str, Any]], folder: Pa
         [{name: np.array([row[name] for row in rows]) for name in rows[0]}],
         digits=10,
     )
-    best = {name: _best(table, name) for name in ("log_evidence", "delta_K", "held_out_fit")}
+    # A maximum of the likelihood only rises with K.
+    criteria = ["log_evidence", "delta_K"] * (manifest.settings.method != "point") + ["held_out_fit"]
+    best = {name: _best(table, name) for name in criteria}
     resumed = [sweep for run in summaries.values() for sweep in run["resumed_at"]]
-    whole = {"grid": list(summaries), "choice": manifest.choice, "best_K_by": best, "resumed_at": resumed}
+    whole: dict[str, Any] = {
+        "grid": list(summaries),
+        "choice": manifest.choice,
+        "best_K_by": best,
+        "resumed_at": resumed,
+    }
+    whole |= {
+        "seed": manifest.settings.seed,
+        "settings": asdict(manifest.settings) | {"K": manifest.candidates.K},
+    }
     write_summary(folder, summary | whole | {"tables": [*summary["tables"], "choice_of_K"]})
     if summary["problems"]:
-        log.warning(f"K = {K} has not converged: {'; '.join(summary['problems'])}.")
+        log.warning(
+            f"K = {K} has not converged: {'; '.join(summary['problems'])}. "
+            "Resume with more --sweeps, or compare its modes."
+        )

@@ -16,6 +16,7 @@ class Outcome:
     sweeps: int
     burn_in: int
     kept: I64  # the sweeps that the traces are of
+    log_evidence: F64  # [chain]
     frequencies: Callable[[I64], Array]
     """[chain, population, allele], for slots among the ancestry loci's alleles."""
     ancestral: Callable[[I64], Array] | None = None

@@ -14,6 +14,7 @@ import numpy as np
 from popstrata import __version__, result
 from popstrata.driver import adjustment, quality
 from popstrata.driver.choosing import evidence_columns
+from popstrata.driver.folder import grid_of
 from popstrata.driver.locus_tables import LocusTables
 from popstrata.driver.manifest import Manifest
 from popstrata.driver.overview import overview
@@ -24,7 +25,6 @@ from popstrata.formats.result_tables import write_table
 from popstrata.formats.traces import write_traces
 from popstrata.genotypes import CASE, CONTROL
 from popstrata.sampler.draws import PER_SIGNAL
-from popstrata.summary.replicates import log_evidence
 from popstrata.survey import Kind
 
 # PLINK's 25 and 26 would be read as the standard's mitochondrion, and as nothing.
@@ -56,7 +56,7 @@ def write_results(
     _write_traces(builder, folder / result.TRACES)
     if durable:
         _write_exports(builder, manifest, folder)
-        _write_matrices(builder, folder, manifest.in_grid)
+        _write_matrices(builder, folder, grid_of(manifest, folder))
     names = {"tables": [*tables, *of_the_run, *of_the_fit], "tables_of_each_mode": list(tables)}
     fit: dict[str, Any] = {
         "replicates": replicates,
@@ -83,20 +83,22 @@ def _replicates(builder: TableBuilder) -> list[dict[str, Any]]:
             "mode": rank[chain],
             "mean_log_likelihood": float(trace.mean()),
             "log_likelihood_variance": float(trace.var()),
-            "log_evidence": float(log_evidence(trace)),
+            "log_evidence": float(outcome.log_evidence[chain]),
         }
         for chain, (key, trace) in enumerate(zip(outcome.keys, traces.T, strict=True))
     ]
 
 
-def _write_matrices(builder: TableBuilder, folder: Path, in_grid: bool) -> None:
+def _write_matrices(builder: TableBuilder, folder: Path, grid: Path | None) -> None:
     outcome, study = builder.outcome, builder.study
     best = outcome.findings.modes[0]
     exports.write_matrix(folder / result.Q_FILE, [best.mode.membership.T])
     frequencies = LocusTables(study.swept).commonest(study.panel.loci, builder.frequencies(best))
     exports.write_matrix(folder / result.P_FILE, frequencies)
-    for chain, order in enumerate(outcome.findings.alignment.orders if in_grid else ()):
-        path = folder.resolve().parent / result.REPLICATES / f"K{builder.settings.K}_r{chain + 1}.Q"
+    if grid is None:
+        return
+    for chain, order in enumerate(outcome.findings.alignment.orders):
+        path = grid / result.REPLICATES / f"K{builder.settings.K}_r{chain + 1}.Q"
         path.parent.mkdir(exist_ok=True)
         exports.write_matrix(path, [outcome.draws.membership[chain, order].T])
 
@@ -172,7 +174,7 @@ def _summary(builder: TableBuilder, manifest: Manifest) -> dict[str, Any]:
         "population_shares": best.mode.membership.mean(axis=1).tolist(),
         "alpha": None if alphas is None else alphas.mean(axis=(0, 1)).tolist(),
         "log_likelihood": float(traces["log_likelihood"][:, chains].mean()),
-        "log_evidence": float(log_evidence(traces["log_likelihood"][:, chains]).mean()),
+        "log_evidence": float(outcome.log_evidence[chains].mean()),
         "signals": [row | error for row, error in zip(builder.signal_rows(best), errors, strict=True)],
         "modes": [
             {"chains": mode.chains, "mean_log_likelihood": mode.log_likelihood}

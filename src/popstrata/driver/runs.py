@@ -3,19 +3,19 @@
 import logging
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from popstrata.driver import choosing, covariate_file, inputs
-from popstrata.driver.folder import STORE, locked, remove, to_replace
+from popstrata.driver import choosing, covariate_file, inputs, quality, survey_file
+from popstrata.driver.folder import STORE, check_new_names_free, grid_of, locked, remove, to_replace
 from popstrata.driver.grid import extend_members, finish_grid
 from popstrata.driver.interrupts import Interrupts
 from popstrata.driver.knowledge import add_knowledge
 from popstrata.driver.manifest import NAME, Manifest
 from popstrata.driver.single import Single, Work, extended
-from popstrata.driver.streams import Streams
-from popstrata.driver.study import plan, surveyed
+from popstrata.driver.study import plan, settle
 from popstrata.errors import InputError
 from popstrata.files import PARTIAL_SUFFIX
 from popstrata.formats.labels import describe_labels
@@ -26,6 +26,11 @@ from popstrata.store import Store
 log = logging.getLogger("popstrata")
 
 
+def _one_thread_for_blas() -> Any:
+    """Its sums depend on how many it has."""
+    return threadpool_limits(1, "blas")
+
+
 class Run:
     """A run in a folder. One that is not `durable` lives in a temporary folder and saves no checkpoints."""
 
@@ -34,7 +39,7 @@ class Run:
         self._interrupts = Interrupts()
 
     def start(self, manifest: Manifest, arrays: inputs.Arrays, overwrite: bool) -> None:
-        with locked(self._folder), self._interrupts:
+        with locked(self._folder), self._interrupts, _one_thread_for_blas():
             earlier = to_replace(self._folder, manifest, overwrite)
             if earlier is None:
                 manifest.save(self._folder)
@@ -49,8 +54,9 @@ class Run:
 
     def resume(self, sweeps: int | None) -> None:
         Manifest.load(self._folder)  # so that a wrong path is not made into a folder
-        with locked(self._folder), self._interrupts:
+        with locked(self._folder), self._interrupts, _one_thread_for_blas():
             manifest = Manifest.load(self._folder)
+            check_new_names_free(self._folder)
             self._offer_resume(True)
             inputs.check_sources_unchanged(manifest)
             if manifest.digests:
@@ -67,6 +73,8 @@ class Run:
                 if manifest.candidates.is_grid:
                     extend_members(manifest, self._folder, sweeps)
             self._finish(manifest, resuming=True)
+        if grid := grid_of(manifest, self._folder):
+            log.warning(f"This is one K of a grid. `popstrata resume {grid}` brings its tables up to date.")
 
     def _offer_resume(self, possible: bool) -> None:
         if possible and self._durable:
@@ -102,11 +110,17 @@ class Run:
                     labels = np.where(covariates.complete, labels, UNLABELLED)
                 manifest.labels = labels.tolist()
                 plan(store, manifest, self._resources)
+                survey = None
+                if earlier:  # what the data choose may yet be refused, which must not cost that run
+                    with self._interrupts.at_once("before sampling"):
+                        survey = settle(store, manifest, self._resources, None)
             for path in earlier:
                 if path != self._folder / STORE:
                     remove(path, self._folder)
             # Saved before the store is replaced and again after, so that a kill between them is harmless.
             manifest.save(self._folder)
+            if survey:
+                survey_file.save(self._folder, manifest.run_id, survey)
             if covariates:
                 covariate_file.save(self._folder, manifest.run_id, covariates.values)
             if manifest.store is None:
@@ -121,17 +135,15 @@ class Run:
     def _finish(self, manifest: Manifest, resuming: bool) -> None:
         self._offer_resume(True)
         folder, resources = self._folder, self._resources
-        # One thread for BLAS, because its sums depend on how many it has.
-        with Store(self._store_path(manifest)) as store, threadpool_limits(1, "blas"):
+        with Store(self._store_path(manifest)) as store:
             covariates = covariate_file.load(folder, manifest)
             with self._interrupts.at_once("before sampling"):
-                chooses = choosing.is_open(manifest)
-                working = choosing.working_bytes(manifest, store.n_loci) * chooses
-                allowed = plan(store, manifest, resources, working)[1]
-                survey = surveyed(Streams(store, allowed), store, manifest, folder)
-                if chooses:
-                    choosing.decide(Streams(store, allowed), survey, manifest)
+                saved = survey_file.load(folder, manifest.run_id)
+                survey = settle(store, manifest, resources, saved)
+                if saved is None:
+                    survey_file.save(folder, manifest.run_id, survey)
                 manifest.save(folder)
+            quality.describe(survey)
             choosing.describe(manifest)
             work = Work(store, survey, covariates, resources, self._interrupts, self._durable)
             if manifest.candidates.is_grid:

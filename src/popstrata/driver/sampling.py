@@ -10,10 +10,12 @@ from popstrata.driver.pacing import Pacer
 from popstrata.sampler.chains import Chains
 from popstrata.sampler.draws import Draws
 from popstrata.summary.findings import Findings
+from popstrata.summary.replicates import log_evidence
+from popstrata_kernels.arrays import I64
 
 
-def sample(chains: Chains, summarise: Callable[[Draws], Findings], pacer: Pacer) -> Outcome:
-    """Sweep until the schedule is finished, and say what the chains found."""
+def sample(chains: Chains, freedom: I64, summarise: Callable[[Draws], Findings], pacer: Pacer) -> Outcome:
+    """Sweep until the schedule is finished. `freedom` has each ancestry locus's alleles, less one."""
     schedule, prior, findings = chains.schedule, chains.frequencies, None
     while not schedule.finished:
         chains.sweep()
@@ -35,6 +37,7 @@ def sample(chains: Chains, summarise: Callable[[Draws], Findings], pacer: Pacer)
         schedule.sweep,
         schedule.burn_in,
         schedule.burn_in + schedule.thin * np.arange(1, kept + 1),
+        log_evidence(draws.traces["log_likelihood"], prior.undrawn(freedom, kept)),
         partial(prior.means, kept=kept),
         ancestral and partial(ancestral, kept=kept),
         informative and partial(informative, kept=kept),

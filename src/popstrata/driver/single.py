@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from popstrata.driver import checkpoint
 from popstrata.driver.analysis import analyse
 from popstrata.driver.estimation import Estimates, estimate
-from popstrata.driver.folder import remove_other_modes, remove_stale_pairs
+from popstrata.driver.folder import grid_of, remove_other_modes, remove_stale_pairs
 from popstrata.driver.held_out import held_out_fit
 from popstrata.driver.interrupts import Interrupts
 from popstrata.driver.manifest import Manifest
@@ -31,6 +33,8 @@ from popstrata.survey import Survey
 from popstrata_kernels.arrays import F64, Array
 
 log = logging.getLogger("popstrata")
+
+_MOSTLY_DOUBT = 0.5
 
 
 @dataclass(frozen=True)
@@ -62,8 +66,12 @@ class Single:
                 chains = Chains(*given, study.adviser, study.known)
                 outcome = self._sample(study, chains, resuming)
             with work.interrupts.at_once("after the last sweep"):
-                modes = [found.mode for found in outcome.findings.modes]
-                divergences = [fst(study.panel.data, mode.membership, admixed) for mode in modes]
+                # Mixtures that are mostly doubt would be extrapolated to populations that are not there.
+                known = not (admixed and chains and chains.model.uncertainty() > _MOSTLY_DOUBT)
+                with study.autosomal() as data:
+                    divergences = [
+                        fst(data, found.mode.membership * known, admixed) for found in outcome.findings.modes
+                    ]
                 findings, analysis = analyse(study, chains, outcome.findings, admixed)
                 held_out = None
                 if manifest.in_grid:
@@ -87,7 +95,8 @@ class Single:
             "Sampling from sweep", chains.schedule.sweep, resuming and not chains.schedule.finished, study
         )
         findings = partial(summarise, study.data, settings=self._settings, numbered_as=self._numbering())
-        return sample(chains, findings, self._pacer("sweep", chains.snapshot))
+        freedom = (np.diff(study.swept.allele_start)[study.panel.loci] - 1).clip(0)
+        return sample(chains, freedom, findings, self._pacer("sweep", chains.snapshot))
 
     def _estimate(self, study: Study, resuming: bool) -> Outcome:
         estimates = Estimates(study.panel.data, self._settings)
@@ -124,8 +133,8 @@ class Single:
 
     def _numbering(self) -> F64 | None:
         """The memberships at the grid's K before this one."""
-        path = self._folder.resolve().parent / self._manifest.follows / "membership.tsv"
-        if not self._manifest.follows or not path.exists():
+        grid, before = grid_of(self._manifest, self._folder), self._manifest.follows
+        if not grid or not before or not (path := grid / before / "membership.tsv").exists():
             return None
         memberships: F64 = parse_table(path.read_bytes()).filter(regex=r"^pop\d+$").to_numpy(float).T
         return memberships
@@ -136,10 +145,13 @@ class Single:
             return
         advice = " The main tables are of the best mode. Compare the others, and try another -K."
         if findings.modes[0].problems:
-            advice = f" `popstrata resume {self._folder} --sweeps {2 * sweeps}` runs on." * self._work.durable
+            folder = grid_of(self._manifest, self._folder) or self._folder
+            advice = f" `popstrata resume {folder} --sweeps {2 * sweeps}` runs on."
+            advice *= self._work.durable and self._settings.method != "point"
         # A grid is meant to hold values of K that do not fit, and its table says which.
         say = log.info if self._manifest.in_grid else log.warning
-        say(f"Not converged after {sweeps:,} sweeps: {'; '.join(findings.problems)}.{advice}")
+        steps = "steps" if self._settings.method == "point" else "sweeps"
+        say(f"Not converged after {sweeps:,} {steps}: {'; '.join(findings.problems)}.{advice}")
 
 
 def progress_of(manifest: Manifest, folder: Path) -> Schedule:

@@ -3,14 +3,13 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
 from popstrata.association.cohort import Cohort
 from popstrata.association.structure import component_bytes
 from popstrata.chunks import Genotypes, Panel
-from popstrata.driver import budget, inputs, quality, survey_file
+from popstrata.driver import budget, choosing, inputs
 from popstrata.driver.cohorts import find_groups, make_cohort
 from popstrata.driver.interrupts import Interrupts
 from popstrata.driver.manifest import Manifest
@@ -29,7 +28,7 @@ from popstrata.store import Store
 from popstrata.survey import Reason, Survey, survey
 from popstrata_kernels.arrays import F64, I64, Bool
 
-_SHARE_THAT_IS_LINKAGE = 0.01
+_SHARE_THAT_IS_LINKAGE, _TYPICAL_LOCI = 0.01, 50_000
 
 
 @dataclass(frozen=True)
@@ -72,6 +71,13 @@ class Study:
         for stream in self._streams:
             stream.release()
 
+    def autosomal(self) -> contextlib.AbstractContextManager[Genotypes]:
+        """Loci that are typical of the genome. Thinning favours those that are not, and is undone."""
+        loci = np.flatnonzero(np.isin(self.survey.reasons, (Reason.KEPT, Reason.LINKED)))
+        if len(loci) == len(self.survey.panel) <= _TYPICAL_LOCI:
+            return contextlib.nullcontext(self.panel.data)
+        return Streams(self.store, self._budget).opened(loci[:: -(-len(loci) // _TYPICAL_LOCI)], keep=False)
+
     @contextlib.contextmanager
     def masked(self) -> Iterator[tuple[Genotypes, Genotypes]]:
         """The ancestry loci without some calls, and those calls. They take the memory that was released."""
@@ -106,14 +112,18 @@ def plan(
     return space, budget.plan(store, layout, settings, resources, labelled, model_bytes, panel)
 
 
-def surveyed(streams: Streams, store: Store, manifest: Manifest, folder: Path) -> Survey:
-    found, settings = survey_file.load(folder, manifest.run_id), manifest.settings
+def settle(store: Store, manifest: Manifest, resources: Resources, found: Survey | None) -> Survey:
+    """Survey the genotypes if need be, make the manifest's open choices, and refuse what cannot run."""
+    settings, chooses = manifest.settings, choosing.is_open(manifest)
+    allowed = plan(store, manifest, resources, choosing.working_bytes(manifest, store.n_loci) * chooses)[1]
     if found is None:
-        with streams.opened(keep=False) as data:
+        with Streams(store, allowed).opened(keep=False) as data:
             thin = settings.ancestry_loci == "thinned"
             found = survey(data, store.chromosomes.tolist(), thin=thin, autosomes=settings.autosomes)
-        survey_file.save(folder, manifest.run_id, found)
-    quality.describe(found)
+    if chooses:
+        choosing.decide(Streams(store, allowed), found, manifest)
+    largest = replace(manifest.settings, K=max([manifest.settings.K, *manifest.candidates.values]))
+    plan(store, replace(manifest, settings=largest), resources, 0, found.panel)
     return found
 
 

@@ -53,8 +53,8 @@ class Chains:
         n_chains, n_populations = settings.chains, settings.K
         shape = (n_chains, n_populations, data.n_individuals)
         self.ancestry = Ancestry.of(settings, data.n_individuals)
-        self.frequencies = frequency_prior(settings, data, panel, self.ancestry)
         known = known or Known.of([""] * data.n_individuals)
+        self.frequencies = frequency_prior(settings, data, panel, self.ancestry, known.hidden is not None)
         self.model = _model_of(settings)(
             self._data, self.ancestry, self.frequencies, settings, self.schedule, known
         )

@@ -19,8 +19,8 @@ from popstrata_kernels.frequencies import Visit
 PRIOR_DRIFT, SPARE_FREEDOM = 0.01, 2
 """The covariance is inverse Wishart, with the mean of populations that have drifted this far on their own."""
 BANDS, SCALE_SHAPE = 10, 20.0
-"""Splits are banded by frequency, and each band's variance has an inverse gamma factor. Without that, how drift
-depends on frequency would say how far out the populations lie."""
+"""Splits are banded by frequency, and each band's variance has an inverse gamma factor. Without that, how
+drift depends on frequency would say how far out the populations lie."""
 _FIRST_DRIFT = 0.05
 
 

@@ -70,6 +70,9 @@ class OnePopulation(FrequencyPrior):
         data.each_chunk(count)
         self.log_likelihood = np.full(len(ancestry.keys), by_chunk.sum())
 
+    def undrawn(self, freedom: I64, kept: int) -> F64:
+        return np.array([freedom.sum()], float)
+
     def means(self, alleles: I64, kept: int) -> Array:
         return np.tile(self._means[alleles], (len(self.log_likelihood), 1, 1))
 
@@ -161,6 +164,10 @@ class DriftedFrequencies(JoiningFrequencies):
         shares = np.full(len(self._joined), np.nan)
         shares[self._panel] = self._drift.times_informative[chains].mean(axis=0) / kept
         return np.where(self._joined < 0, shares, np.nan)
+
+    def undrawn(self, freedom: I64, kept: int) -> F64:
+        result: F64 = freedom.sum() - self._drift.times_informative @ freedom / kept
+        return result
 
     def restart(self, chains: list[int]) -> None:
         self._drift.parameters[chains], self._drift.informative[chains] = _FIRST_PARAMETERS, False

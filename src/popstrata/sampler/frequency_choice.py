@@ -16,15 +16,22 @@ from popstrata.settings import Settings
 
 
 def frequency_prior(
-    settings: Settings, everything: Genotypes, panel: Panel, ancestry: Ancestry
+    settings: Settings, everything: Genotypes, panel: Panel, ancestry: Ancestry, ambiguous: bool = False
 ) -> FrequencyPrior:
-    """STRUCTURE's priors are sampled even at K = 1, where the spread of ln L is needed to compare K."""
+    """STRUCTURE's priors are sampled even at K = 1, where the spread of ln L is needed to compare K.
+
+    So is any prior if calls are `ambiguous`.
+    """
     data, given = panel.data, settings.lambda_
     if settings.frequencies == "correlated":
         return CorrelatedFrequencies(data, ancestry, settings)
     if settings.infer_lambda != "no":
         return LearnedFrequencies(data, ancestry, settings)
-    if settings.K == 1 and (settings.frequencies != "independent" or settings.method == "paper"):
+    if (
+        settings.K == 1
+        and not ambiguous
+        and (settings.frequencies != "independent" or settings.method == "paper")
+    ):
         return OnePopulation(data, ancestry, given or 1.0)
     if settings.frequencies == "independent":
         return IndependentFrequencies(data, ancestry, given or 1.0)

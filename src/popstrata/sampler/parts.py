@@ -92,6 +92,10 @@ class FrequencyPrior(Part):
     def ignore_loci(self, loci: list[int]) -> None:
         """From now on take no ancestry from these loci, if the prior can leave any out."""
 
+    def undrawn(self, freedom: I64, kept: int) -> F64:
+        """How many free frequencies ln L took at their means, in each chain or in all alike."""
+        return np.zeros(1)
+
     def means(self, alleles: I64, kept: int) -> Array:
         """Posterior mean frequencies [chain, population, allele]."""
         raise NotImplementedError

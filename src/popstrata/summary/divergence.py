@@ -1,7 +1,8 @@
 """Fst between the inferred populations: Hudson's estimator, as a ratio of sums (Bhatia et al. 2013).
 
 Posterior mean frequencies are shrunk together, and maximum-likelihood ones are noisy, so neither would do.
-Frequencies are estimated without bias from the memberships, and their sampling variance is taken off.
+Frequencies are regressed on the memberships, and their sampling variance is taken off. Memberships that were
+fitted to weak structure in the same loci still raise the result.
 """
 
 import numpy as np
@@ -52,5 +53,6 @@ def fst(data: Genotypes, membership: F64, admixed: bool) -> F64:
     data.each_chunk(visit, cost=20)
     numerators, denominators = np.sum([parts[number] for number in sorted(parts)], axis=0)
     result: F64 = numerators / np.where(denominators > 1e-6, denominators, np.nan)
+    result[result > 1 + 1e-6] = np.nan
     np.fill_diagonal(result, 0)
     return result

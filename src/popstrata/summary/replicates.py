@@ -5,9 +5,13 @@ import numpy as np
 from popstrata_kernels.arrays import F64
 
 
-def log_evidence(log_likelihoods: F64) -> F64:
-    """STRUCTURE's Ln P(D) of each chain, from [draw, chain] (Pritchard et al. 2000)."""
-    result: F64 = log_likelihoods.mean(axis=0) - log_likelihoods.var(axis=0) / 2
+def log_evidence(log_likelihoods: F64, undrawn: F64) -> F64:
+    """STRUCTURE's Ln P(D) of each chain, from [draw, chain] (Pritchard et al. 2000).
+
+    `undrawn` counts the free frequencies that were held at their means. Drawing one would have lowered ln L
+    by a half on average, with a variance of a half.
+    """
+    result: F64 = log_likelihoods.mean(axis=0) - log_likelihoods.var(axis=0) / 2 - 0.75 * undrawn
     return result
 
 

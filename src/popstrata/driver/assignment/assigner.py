@@ -111,6 +111,11 @@ class Assigner:
                 f"with the run, whose alleles are like {_examples(run)}. New ones: {_examples(new)}. "
                 "Name the alleles as the run's genotypes did."
             )
+        if counts["loci_used"] < least <= shared:
+            raise InputError(
+                f"{shared:,} loci are shared, but only {counts['loci_used']:,} of them have calls "
+                f"that can be used, and {least:,} are needed. Check the input's calls, or lower --min-loci."
+            )
         if counts["loci_used"] < least:
             raise InputError(
                 f"Only {counts['loci_used']:,} of the run's {len(run):,} ancestry loci can be used, and "
