@@ -143,8 +143,6 @@ def _gather(manifest: Manifest, summaries: dict[int, dict[str, Any]], folder: Pa
         "choice": manifest.choice,
         "best_K_by": best,
         "resumed_at": resumed,
-    }
-    whole |= {
         "seed": manifest.settings.seed,
         "settings": asdict(manifest.settings) | {"K": manifest.candidates.K},
     }

@@ -19,7 +19,7 @@ from popstrata.driver.locus_tables import LocusTables
 from popstrata.driver.manifest import Manifest
 from popstrata.driver.overview import overview
 from popstrata.driver.tables import TableBuilder, as_columns
-from popstrata.files import written_whole
+from popstrata.files import remove_partials, written_whole
 from popstrata.formats import exports
 from popstrata.formats.result_tables import write_table
 from popstrata.formats.traces import write_traces
@@ -100,6 +100,7 @@ def _write_matrices(builder: TableBuilder, folder: Path, grid: Path | None) -> N
     for chain, order in enumerate(outcome.findings.alignment.orders):
         path = grid / result.REPLICATES / f"K{builder.settings.K}_r{chain + 1}.Q"
         path.parent.mkdir(exist_ok=True)
+        remove_partials(path)
         exports.write_matrix(path, [outcome.draws.membership[chain, order].T])
 
 

@@ -153,16 +153,13 @@ def open_study(
             cohort = make_cohort(
                 store, Streams(store, allowed), found, labels, covariates, settings, components, groups
             )
-    streams, thinned = Streams(store, allowed), len(found.panel) < store.n_loci
+    streams = Streams(store, allowed)
     swept: Store | WithUnseen = store
     numbers = None
     if manifest.recessive:
         hidden = find_hidden(manifest.recessive, store)
-        swept, numbers, thinned = (
-            WithUnseen(store, hidden.unseen, hidden.names),
-            hidden.numbers[found.panel],
-            True,
-        )
+        swept, numbers = WithUnseen(store, hidden.unseen, hidden.names), hidden.numbers[found.panel]
+    thinned = len(found.panel) < store.n_loci or swept is not store
     copies = budget.lists_copies(settings)
     with contextlib.ExitStack() as stack:
         panel = (
@@ -172,10 +169,8 @@ def open_study(
         data = stack.enter_context(
             streams.opened(None, _horizon(space, settings), keep=keep, copies=copies and not thinned)
         )
-        samples, known = (
-            replace(store.samples, labels=labels, groups=manifest.groups),
-            Known.of(manifest.groups, manifest.reference, numbers),
-        )
+        samples = replace(store.samples, labels=labels, groups=manifest.groups)
+        known = Known.of(manifest.groups, manifest.reference, numbers)
         lacks_covariates = np.isnan(covariates.sum(axis=1))
         yield Study(
             store,

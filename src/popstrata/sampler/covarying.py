@@ -1,4 +1,4 @@
-"""The prior of frequencies that learns how the populations are related. kernels' covarying.py has the model.
+"""The prior of frequencies that learns how the populations are related. Its kernels describe the model.
 
 Under admixture, frequencies that are further apart and proportions that are closer together fit the genotypes
 equally well. A prior of fixed shape would settle that, once for each locus, and invent mixtures to make
