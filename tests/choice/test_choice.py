@@ -1,6 +1,7 @@
 """The choices on data whose structure is known."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -27,6 +28,12 @@ def simulated(scenario=DRIFTED, labelled=True, seed=1, **changes):
 
 def chooser(calls, related=NO_PAIRS, most=10):
     return Chooser(stream_of(source_of(calls)), np.full(calls.shape[2], UNLABELLED, np.int8), related, most)
+
+
+def chooser_of_calls(calls):
+    """After the survey, as in a run."""
+    study = SimpleNamespace(genotypes=calls.sum(axis=1).T, labels=np.zeros(calls.shape[2], np.int8))
+    return chooser_of(study, labelled=False)
 
 
 def populations(rng, count, fst, n_loci=1000, n_individuals=300, ploidy=2, hybrids=0):
@@ -142,8 +149,95 @@ def test_a_few_hybrids_are_admixture(rng):
     assert found.mixed_share == pytest.approx(4 / 300, abs=0.005)
 
 
+def lacking(rng, calls, n_individuals, share):
+    batch = rng.permutation(calls.shape[2]) < n_individuals
+    return np.where((rng.random((len(calls), 1, 1)) < share) & batch, MISSING, calls).astype(np.int8)
+
+
+@pytest.mark.parametrize(
+    ("count", "fst", "batch", "share", "hybrids"),
+    [
+        (1, 0.05, 100, 0.8, 0),
+        (2, 0.05, 30, 0.5, 0),
+        (2, 0.05, 100, 0.8, 0),
+        (2, 0.15, 40, 0.2, 0),
+        (5, 0.1, 60, 0.8, 0),
+        (2, 0.1, 100, 0.6, 10),
+    ],
+)
+def test_a_batch_that_lacks_loci_is_no_population(rng, count, fst, batch, share, hybrids):
+    found = chooser(lacking(rng, populations(rng, count, fst, 2000, hybrids=hybrids), batch, share))
+    assert (found.k().K, found.ancestry(count).admixed) == (count, bool(hybrids))
+
+
+@pytest.mark.parametrize(("count", "shared"), [(2, 200), (3, 400)])
+def test_two_arrays_that_share_few_loci(rng, count, shared):
+    calls = populations(rng, count, 0.1, 2000)
+    calls[: 1000 - shared // 2, :, :150] = calls[1000 + shared // 2 :, :, 150:] = MISSING
+    found = chooser(calls)
+    assert (found.k().K, found.ancestry(count).admixed) == (count, False)
+
+
+def with_markers(rng, ancestry, n_markers=200):
+    """Only the first of 2,000 loci differ between the populations."""
+    own = np.tile(rng.uniform(0.05, 0.95, (2000, 1)), ancestry.shape[1])
+    own[:n_markers] = rng.uniform(0.02, 0.98, (n_markers, ancestry.shape[1]))
+    return drawn(rng, own @ ancestry.T, len(ancestry))
+
+
+@pytest.mark.parametrize(("count", "admixed"), [(2, False), (2, True), (3, True), (5, False)])
+def test_markers_that_are_listed_together_count(rng, count, admixed):
+    ancestry = rng.dirichlet([0.2] * count, 300) if admixed else np.eye(count)[np.arange(300) % count]
+    found = chooser_of_calls(with_markers(rng, ancestry))
+    assert (found.k().K, found.ancestry(count).admixed, found.regional) == (count, admixed, False)
+
+
+@pytest.mark.parametrize("inbred", [False, True])
+def test_an_axis_that_may_be_an_inversion_leaves_doubt(rng, inbred):
+    doses = rng.binomial(1, 0.3, 300) if inbred else rng.binomial(2, 0.3, 300) / 2
+    calls = with_markers(rng, np.column_stack([doses, 1 - doses]))
+    found = chooser_of_calls(calls[:, [0, 0]] if inbred else calls)
+    assert (found.k().K, found.regional) == (1, True)
+    assert found.k().probabilities[0] < 0.7
+
+
+@pytest.mark.parametrize(
+    ("sizes", "crosses", "backcrosses"),
+    [((40, 40), 0, 0), ((75, 5), 0, 0), ((30, 30, 30), 0, 0), ((40, 40), 5, 3), ((40, 40), 10, 0)],
+)
+def test_species_at_diagnostic_loci_are_no_duplicates(rng, sizes, crosses, backcrosses):
+    count = len(sizes)
+    pure = np.arange(100)[:, None] % count == np.repeat(np.arange(count), sizes)
+    mothers = np.repeat(pure[:, :1], crosses + backcrosses, axis=1)
+    fathers = mothers ^ (rng.random(mothers.shape) < np.repeat([1, 0.5], [crosses, backcrosses]))
+    calls = np.stack([np.hstack([pure, mothers]), np.hstack([pure, fathers])], axis=1)
+    found = chooser_of_calls(calls.astype(np.int8))
+    assert len(found.related)
+    assert (found.k().K, found.ancestry(count).admixed) == (count, bool(crosses))
+
+
+def test_large_clones_are_still_left_out(rng):
+    calls = common(rng, 1000, 100)
+    calls[:, :, :60] = calls[:, :, np.arange(60) % 2]
+    assert chooser_of_calls(calls).k().K == 1
+
+
+@pytest.mark.parametrize("fst", [0.02, 0.5])
+@pytest.mark.parametrize("frequencies", [(0.0, 0.1), (0.05, 0.5)])
+def test_drift_at_all_loci_is_seen(fst, frequencies):
+    assert simulated(fst=fst, admixture=0.2, frequency_range=frequencies).drift(2).everywhere
+
+
+@pytest.mark.parametrize("n_markers", [0, 100, 200])
+def test_a_few_markers_are_no_drift(rng, n_markers):
+    calls = with_markers(rng, rng.dirichlet([0.2] * 3, 300), n_markers)
+    found = chooser(rng.permutation(calls)).drift(3)
+    assert not found.everywhere
+    assert n_markers / 6000 < found.drifted_share < n_markers / 600 or not n_markers
+
+
 def test_threads_and_memory_change_nothing(rng):
-    source, results = source_of(populations(rng, 3, 0.05, 4000, hybrids=30)), []
+    source, results = source_of(lacking(rng, populations(rng, 3, 0.05, 4000, hybrids=30), 40, 0.5)), []
     labels = random_labels(rng, 300)
     for threads, resident in [(1, 100), (3, 0)]:
         with ChunkStream(source, Layout(source, 300, int), threads, resident) as data:
@@ -160,4 +254,5 @@ def test_any_input_gets_an_answer(calls):
     choice = choose_k(data, labels, NO_PAIRS, 4)
     assert 1 <= choice.K <= 4
     assert choice.probabilities.sum() == pytest.approx(1)
+    assert not Chooser(data, labels, NO_PAIRS).drift(3).drifted_share > 1
     assert np.isfinite(choose_ancestry(data, labels, NO_PAIRS, 2).log_likelihood_ratio)

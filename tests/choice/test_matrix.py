@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from popstrata.choice import residuals
+from popstrata.choice.filling import Filling
 from popstrata.choice.matrix import Matrix
 from tests.support.calls import random_calls
 from tests.support.memory import source_of, stream_of
@@ -45,8 +46,24 @@ def test_products(both):
     np.testing.assert_allclose(matrix.loadings(left), dense.T @ left, atol=1e-3)
     np.testing.assert_allclose(matrix.scores(right), dense @ right, atol=1e-3)
     np.testing.assert_allclose(
-        matrix.called(right), np.sum(calls >= 0, axis=1)[matrix.loci].T @ right, atol=1e-3
+        matrix.called().scores(right), np.sum(calls >= 0, axis=1)[matrix.loci].T @ right, atol=1e-3
     )
+
+
+def test_filling(both):
+    matrix, dense, _ = both
+    rng = np.random.default_rng(0)
+    filling = Filling(*(rng.normal(size=(size, width)) / 2 for width in (4, 3) for size in dense.shape))
+    fitted, called = filling.places @ filling.effects.T, filling.patterns @ filling.weights.T
+    added = filling.places[:, 1:] @ filling.effects[:, 1:].T - fitted * called
+    weights = rng.integers(3, size=dense.shape[1])
+    dense = ((dense + added * matrix.scales[:, None]) * weights)[:, weights > 0]
+    matrix = replace(matrix, filling=filling).weighted(weights)
+    left, right = (rng.normal(size=(size, 5)) for size in dense.shape)
+    np.testing.assert_allclose(matrix.loadings(left), dense.T @ left, atol=2e-3)
+    np.testing.assert_allclose(matrix.scores(right), dense @ right, atol=2e-3)
+    tiles = residuals.by_tile(matrix, lambda _, values: values)
+    np.testing.assert_allclose(np.vstack(list(tiles)), dense.T, atol=1e-4)
 
 
 def test_sums_of_squares(both):

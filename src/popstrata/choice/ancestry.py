@@ -40,8 +40,10 @@ def _positions(axes: Axes, count: int) -> _Positions:
     matrix, found, rng = axes.matrix, axes.spectrum, np.random.default_rng(3)
     vectors = found.vectors[:, axes.components[:count]]
     loadings = matrix.loadings(vectors)
-    called = matrix.called(loadings**2)
-    reach = matrix.scales[:, None] * (called / called.mean(axis=0)).clip(0.01)
+    called = matrix.called(as_shares=bool(matrix.filling)).scores(loadings**2)
+    # The eigenvalue is that of the average individual's calls, or after filling that of all calls.
+    usual = np.sum(loadings**2, axis=0) if matrix.filling else called.mean(axis=0)
+    reach = matrix.scales[:, None] * (called / usual).clip(0.01)
     spreads = 1 / reach.mean(axis=1)
 
     order = np.unique(matrix.loci, return_inverse=True)[1]
@@ -57,9 +59,9 @@ def _positions(axes: Axes, count: int) -> _Positions:
         own = ((own - vectors @ (vectors.T @ own)) / factors / reach / spreads[:, None])[chosen]
         errors += own[:, :, None] * own[:, None] / _SPLITS
     whitening = np.linalg.inv(np.linalg.cholesky(errors.mean(axis=0) + 1e-9 / len(vectors) * np.eye(count)))
-    return _Positions(
-        (vectors / reach)[chosen] @ whitening.T, spreads[chosen], whitening @ errors @ whitening.T
-    )
+    # Missing calls draw an individual to the centre, unless they were filled.
+    places = vectors / (matrix.scales[:, None] if matrix.filling else reach)
+    return _Positions(places[chosen] @ whitening.T, spreads[chosen], whitening @ errors @ whitening.T)
 
 
 def _log_densities(positions: _Positions, centres: F64, covariances: F64) -> F64:

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
 from popstrata.choice import residuals, search
 from popstrata.choice.matrix import Matrix
+from popstrata.choice.regions import Region, densest_region
 from popstrata.choice.spectrum import (
     LEAST_EXCESS,
     Spectrum,
@@ -22,10 +23,11 @@ from popstrata.genotypes import CASE, CONTROL
 from popstrata_kernels.arrays import F64, I8, I64, Bool
 
 _ROUNDS, _MANY_ROWS = 3, 200
-_MOST_SUSPECTS, _FEW_ROWS, _OUTLYING, _REGION_DEVIATIONS = 24, 6, 25.0, 9.0
+_MOST_SUSPECTS, _FEW_ROWS, _OUTLYING = 24, 6, 25.0
 _LEAST_MASS, _MOST_MASS = 0.08, 0.22
+_CLEAR_RATIO, _MOST_OF_IT, _LEFT_UNEVEN = 1.2, 0.5, 0.5
 _MEDIAN_CHI_SQUARE, _SOFTENING, _ROWS_TO_EVEN = 0.455, 0.7, 80
-_FEWEST_INDIVIDUALS, _FEWEST_ROWS = 6, 4
+FEWEST_INDIVIDUALS, FEWEST_ROWS = 6, 4
 # An axis is as likely as not at this p-value, or at this log Bayes factor of a search.
 _EVEN_P, _EVEN_SMALL, _EVEN_SPARSE = 0.015, 7.0, 2.5
 
@@ -41,6 +43,7 @@ class Axes:
     p: F64
     searches: F64  # the log Bayes factor of the search that looked for it
     linked: bool
+    regions: list[Region] = field(default_factory=list)  # that carry a clear axis, which is not counted
 
     @property
     def rough(self) -> bool:
@@ -50,6 +53,17 @@ class Axes:
     @property
     def count(self) -> int:
         return int(np.sum(np.minimum.accumulate(self.log_odds) > 0))
+
+    @property
+    def places(self) -> F64:
+        """[individual, axis that counts]"""
+        return self.spectrum.vectors[:, self.components[: self.count]] / self.matrix.scales[:, None]
+
+    @property
+    def strengths(self) -> F64:
+        """Over the least that eigenvalues can show."""
+        result: F64 = (self.spectrum.spikes / np.sqrt(self.spectrum.aspect))[self.components]
+        return result
 
 
 def _largest(values: F64, least: float, most: int) -> Bool:
@@ -69,28 +83,24 @@ def _associated(matrix: Matrix, labels: I8, axes: F64) -> Bool:
     return _largest(squares, unit * (2 * math.log(len(squares)) + 6), _MOST_SUSPECTS)
 
 
-def _densest_region(masses: F64) -> Bool:
-    """The stretch of rows with most mass beyond chance, and its flanks, or none."""
-    count, result = len(masses), np.zeros(len(masses), bool)
-    excess, best = np.append(0, np.cumsum(masses * count - 1)), _REGION_DEVIATIONS
-    for width in 2 ** np.arange(3, math.log2(count) - 2, dtype=int):
-        deviations = (excess[width:] - excess[:-width]) / math.sqrt(2 * width)
-        if deviations.max() > best:
-            best, middle = deviations.max(), deviations.argmax() + width / 2
-            result = np.abs(np.arange(count) - middle) < 0.75 * width
-    return result
-
-
-def _outlying(matrix: Matrix, found: Spectrum) -> Bool:
-    """The few rows, or the one region, without which a component would sink into the noise."""
-    result, standing = np.zeros(matrix.shape[1], bool), found.scores > 0
+def _outlying(matrix: Matrix, found: Spectrum) -> tuple[Bool, list[Region]]:
+    """The few rows, and the regions, without which a component would sink into the noise."""
+    few, regions, standing = np.zeros(matrix.shape[1], bool), [], np.flatnonzero(found.scores > 0)
     masses = matrix.loadings(found.vectors[:, standing]).T ** 2 / found.values[standing, None]
-    for own, ratio in zip(masses, (found.values / found.edges)[standing], strict=True):
-        for rows in (_largest(own, min(_OUTLYING / len(own), _MOST_MASS), _FEW_ROWS), _densest_region(own)):
-            mass = own[rows].sum() - rows.mean()
-            if mass > _LEAST_MASS and ratio * (1 - mass / (1 - rows.mean())) ** 2 < 1:
-                result |= rows
-    return result
+
+    def carried(own: F64, rows: Bool, ratio: float) -> bool:
+        mass = own[rows].sum() - rows.mean()
+        return bool(mass > _LEAST_MASS and ratio * (1 - mass / (1 - rows.mean())) ** 2 < 1)
+
+    for own, place in zip(masses, standing, strict=True):
+        ratio = found.values[place] / found.edges[place]
+        if carried(own, rows := _largest(own, min(_OUTLYING / len(own), _MOST_MASS), _FEW_ROWS), ratio):
+            few |= rows
+        elsewhere = not carried(own, rows, ratio)
+        if carried(own, rows := densest_region(own), ratio):
+            clear = elsewhere and ratio > _CLEAR_RATIO and own[rows].sum() > _MOST_OF_IT
+            regions.append(Region(matrix.loci[rows], found.vectors[:, place] / matrix.scales, found.errors[place], clear))
+    return few, regions
 
 
 def _hints(whole: Matrix, suspects: Bool, labels: I8) -> F64:
@@ -118,9 +128,13 @@ def _tested(matrix: Matrix, found: Spectrum) -> Axes:
     return Axes(matrix, found, wide, _log_odds(scores), upper_tail(scores), np.full(len(wide), np.nan), False)
 
 
-def _cross_tested(matrix: Matrix, found: Spectrum, count: int) -> Axes:
+def _cross_tested(matrix: Matrix, found: Spectrum, count: int, spared: list[Region]) -> Axes:
     """Components of linkage may outrank real ones, so those most like the confirmed are put first."""
     vectors, scores = confirmed(matrix, count)
+    for region in spared:
+        if not region.lies_in(vectors):
+            vectors = np.linalg.qr(np.column_stack([vectors, region.axis * matrix.scales]))[0]
+            scores = np.append(found.scores[0], scores)[: len(found.scores)]
     likeness = np.sum((vectors.T @ found.vectors) ** 2, axis=0)
     others = np.argsort(np.argsort(-likeness, kind="stable")) >= vectors.shape[1]
     order, scores = np.argsort(others, kind="stable")[: len(scores)], scores[: len(others)]
@@ -162,14 +176,14 @@ def _evened(squares: F64) -> F64:
     return weights
 
 
-def find_axes(matrix: Matrix, labels: I8, count: int) -> Axes | None:
-    """Tries up to `count` axes. None if the data are too few to test."""
+def find_axes(matrix: Matrix, labels: I8, count: int, spared: list[Region]) -> Axes:
+    """Tries up to `count` axes. Those of the `spared` regions are taken to be real."""
     size, n_rows = matrix.shape
-    if size < _FEWEST_INDIVIDUALS or n_rows < _FEWEST_ROWS:
-        return None
     nothing = np.zeros((size, 0))
     suspects = _associated(matrix, labels, nothing)
     clear = confirmed(matrix.weighted(~suspects), count)[0]
+    if spared:
+        clear = np.linalg.qr(np.column_stack([clear, *(region.axis for region in spared)]))[0]
     suspects = _associated(matrix, labels, clear)
 
     squares, (strong, linked) = residuals.by_row(matrix, clear)
@@ -180,20 +194,30 @@ def find_axes(matrix: Matrix, labels: I8, count: int) -> Axes | None:
     if not linked and np.mean(suspects | strong) < 0.5:
         suspects |= strong
 
+    doubted: list[Region] = []
     for _ in range(_ROUNDS):
         kept = ~suspects
         matrix = whole.weighted(kept)
         squares, products = residuals.by_individual(matrix, clear)
         # With few rows, an individual's sum of squares mostly tells which rare alleles it happens to have.
         squares += squares.mean() * (_ROWS_TO_EVEN / len(matrix.loci)) ** 2
+        if matrix.filling:
+            # A batch that was evened in full would have the noise of its fewer rows, which reaches further.
+            squares /= matrix.filling.called().clip(0.01) ** _LEFT_UNEVEN
         matrix = replace(matrix, scales=_evened(squares))
         beyond = partial(spectrum, matrix, products.scaled(matrix.scales), unevenness, count)
         found = beyond(nothing)
-        outlying = _outlying(matrix, found)
-        if linked or not outlying.any() or np.sum(~outlying) < _FEWEST_ROWS:
+        outlying, regions = _outlying(matrix, found)
+        for region in regions:
+            if not any(map(region.overlaps, spared)):
+                doubted.append(region)
+                outlying |= np.isin(matrix.loci, region.loci)
+        if linked or not outlying.any() or np.sum(~outlying) < FEWEST_ROWS:
             break
         suspects[kept] = outlying
     if linked:
-        return _cross_tested(matrix, found, count)
-    axes = _tested(matrix, found)
-    return axes if axes.rough else _searched(axes, beyond, softened[kept], _hints(whole, ~kept, labels))
+        axes = _cross_tested(matrix, found, count, spared)
+    elif not (axes := _tested(matrix, found)).rough:
+        axes = _searched(axes, beyond, softened[kept], _hints(whole, ~kept, labels))
+    counted = np.linalg.qr(axes.places)[0]
+    return replace(axes, regions=[own for own in doubted if own.clear and not own.lies_in(counted)])

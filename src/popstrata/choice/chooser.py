@@ -1,20 +1,25 @@
-"""The two choices, which share one search for structure."""
+"""The choices, which share one search for structure."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.special import expit
 
 from popstrata.choice.ancestry import AncestryChoice, weigh_mixtures
-from popstrata.choice.axes import Axes, find_axes
+from popstrata.choice.axes import FEWEST_INDIVIDUALS, FEWEST_ROWS, Axes, find_axes
+from popstrata.choice.batches import PATTERNS, without_shadows
+from popstrata.choice.drift import NO_AXIS, DriftChoice, weigh_drift
 from popstrata.choice.matrix import MOST_ROWS, Matrix
+from popstrata.choice.regions import of_populations
+from popstrata.choice.sample import unrelated
 from popstrata.chunks import Genotypes
-from popstrata_kernels.arrays import F64, I8, I64, Bool
+from popstrata_kernels.arrays import F64, I8, I64
 
 EVIDENCE = ("eigenvalue_ratio", "p", "search_ln_bayes_factor")
 _SPARE_AXES = 4
 _WEAK, _UNSEEN_ODDS = 2.2, (0.012, 0.7)  # fitted to simulations
+_ODDS_OF_A_REGION = 0.6  # a judgement: the genotypes cannot tell
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,15 +33,6 @@ class KChoice:
     linked: bool  # whether linkage called for the stricter test
 
 
-def unrelated(n_individuals: int, pairs: I64) -> Bool:
-    """Leaves out one of each pair, first those who have the most relatives."""
-    kept, partners = np.ones(n_individuals, bool), np.bincount(pairs.ravel(), minlength=n_individuals)
-    for first, second in pairs[np.argsort(-partners[pairs].max(axis=1), kind="stable")].tolist():
-        if kept[first] and kept[second]:
-            kept[first if partners[first] > partners[second] else second] = False
-    return kept
-
-
 def _axes_tried(most: int) -> int:
     return 8 * max(-(-(most + _SPARE_AXES) // 8), 2)
 
@@ -44,7 +40,13 @@ def _axes_tried(most: int) -> int:
 def working_bytes(n_individuals: int, n_loci: int, most: int) -> int:
     """About what the choices take at most, beside the genotypes."""
     by_axis = 330 * n_individuals + 30 * min(n_loci, MOST_ROWS)
-    return by_axis * _axes_tried(most) + 1000 * min(n_loci, MOST_ROWS) + 6000 * min(n_individuals, 4000)
+    filling = 40 * PATTERNS * (n_individuals + min(n_loci, MOST_ROWS))
+    return (
+        filling
+        + by_axis * _axes_tried(most)
+        + 1000 * min(n_loci, MOST_ROWS)
+        + 6000 * min(n_individuals, 4000)
+    )
 
 
 def _probabilities(axes: Axes) -> F64:
@@ -52,12 +54,12 @@ def _probabilities(axes: Axes) -> F64:
 
     An axis may be too weak to show. That is likely after one that barely shows, and rare after a clear one.
     """
-    found = axes.spectrum
-    strengths = (found.spikes / np.sqrt(found.aspect))[axes.components]
     # A search goes far below the limit of eigenvalues, so it leaves less unseen.
-    strengths = np.where(np.isnan(axes.searches) | (axes.log_odds <= 0), strengths, 2 * _WEAK)
+    strengths = np.where(np.isnan(axes.searches) | (axes.log_odds <= 0), axes.strengths, 2 * _WEAK)
     unseen = np.append(0, (_WEAK / strengths) ** 3)[:-1].clip(*_UNSEEN_ODDS)
     log_odds = np.minimum.accumulate(axes.log_odds) + np.log(1.5 + 4 * unseen)
+    if axes.regions:
+        unseen[axes.count : axes.count + 1] = _ODDS_OF_A_REGION
     goes_on = expit(np.logaddexp(log_odds, np.log(unseen)))
     result: F64 = np.append(1, np.cumprod(goes_on)) * np.append(1 - goes_on, 1)
     return result
@@ -73,9 +75,26 @@ class Chooser:
     most: int = 10
 
     @cached_property
+    def _matrix(self) -> Matrix:
+        return Matrix.of(self.data, unrelated(self.data, np.asarray(self.related, np.int64).reshape(-1, 2)))
+
+    @cached_property
     def _axes(self) -> Axes | None:
-        chosen = unrelated(self.data.n_individuals, np.asarray(self.related, np.int64).reshape(-1, 2))
-        return find_axes(Matrix.of(self.data, chosen), self.labels[chosen], _axes_tried(self.most))
+        """None if the data are too few to test."""
+        matrix, labels = self._matrix, self.labels[self._matrix.individuals]
+        if matrix.shape[0] < FEWEST_INDIVIDUALS or matrix.shape[1] < FEWEST_ROWS:
+            return None
+        find = partial(find_axes, labels=labels, count=_axes_tried(self.most), spared=[])
+        axes = find(matrix)
+        if spared := of_populations(matrix, labels, axes.regions):
+            find = partial(find, spared=spared)
+            axes = find(matrix)
+        return without_shadows(matrix, axes, find)
+
+    @property
+    def regional(self) -> bool:
+        """Whether an axis was not counted because one stretch of loci carries it."""
+        return bool(self._axes and self._axes.regions)
 
     def k(self) -> KChoice:
         axes, most = self._axes, self.most
@@ -100,6 +119,9 @@ class Chooser:
             if not found.admixed and (coarser := weigh_mixtures(axes, fewer)).admixed:
                 found = coarser
         return found
+
+    def drift(self, K: int) -> DriftChoice:
+        return weigh_drift(self._matrix, self._axes, K) if self._axes else NO_AXIS
 
 
 def choose_k(data: Genotypes, labels: I8, related: I64, most: int) -> KChoice:

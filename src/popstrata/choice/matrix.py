@@ -13,6 +13,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
+from popstrata.choice.filling import Filling
 from popstrata.chunks import Block, Genotypes, to_mask
 from popstrata.gathering import ranges
 from popstrata.genotypes import offsets
@@ -58,6 +59,7 @@ class Matrix:
     contrasts: list[csr_array]  # for each chunk, [row, allele slot]
     loci: I64  # [row]
     copies: F64  # [row] of the rarer side
+    filling: Filling | None = None
 
     @classmethod
     def of(cls, data: Genotypes, chosen: Bool) -> Self:
@@ -77,7 +79,7 @@ class Matrix:
         contrasts, *by_row = zip(*(found[number] for number in sorted(found)), strict=True)
         loci, copies, called = map(np.hstack, by_row)
         whole = cls(data, np.flatnonzero(chosen), np.ones(size), list(contrasts), loci, copies)
-        # Loci that a batch of individuals lacks would split each population by batch.
+        # Loci that many individuals lack would make the noise uneven.
         return whole.weighted(called >= _LEAST_CALLED * np.quantile(called, 0.75)) if len(loci) else whole
 
     @property
@@ -94,7 +96,10 @@ class Matrix:
             csr_array(own.multiply(weights[span, None]))[kept[span]]
             for own, span in zip(self.contrasts, self._spans(), strict=True)
         ]
-        return replace(self, contrasts=contrasts, loci=self.loci[kept], copies=self.copies[kept])
+        filling = self.filling.weighted(weights) if self.filling else None
+        return replace(
+            self, contrasts=contrasts, loci=self.loci[kept], copies=self.copies[kept], filling=filling
+        )
 
     def _each_chunk(self, job: Callable[[Block, int, csr_array, slice], None]) -> None:
         spans = self._spans()
@@ -118,38 +123,46 @@ class Matrix:
             result[rows] = contrasts @ allele_sums(block.chunk, lanes, totals).T
 
         self._each_chunk(project)
-        return result * sizes
+        result *= sizes
+        if self.filling:
+            result += self.filling.transposed().times(vectors * self.scales[:, None])
+        return result
 
-    def _summed(self, weights: F64, by_allele: Callable[[Block, csr_array, slice], csr_array]) -> F64:
-        """[individual, column]: the total over allele copies of by_allele(...)ᵀ weights[row, column]."""
+    def scores(self, weights: F64) -> F64:
+        """[individual, column]: X weights[row, column]."""
         sizes, (n_vectors, width) = _unit(weights), lane_layout(weights.shape[1])
-        weights = weights / sizes
+        scaled = weights / sizes
         sums = np.zeros((self.data.n_threads, n_vectors, self.data.n_individuals, width))
         common = np.zeros((self.data.n_threads, n_vectors * width))
 
         def add(block: Block, thread: int, contrasts: csr_array, rows: slice) -> None:
-            scores = np.ascontiguousarray((by_allele(block, contrasts, rows).T @ weights[rows]).T, np.float32)
+            scores = np.ascontiguousarray((contrasts.T @ scaled[rows]).T, np.float32)
             add_allele_scores(block.chunk, scores, sums[thread], common[thread])
 
         self._each_chunk(add)
         totals = sums.sum(axis=0).transpose(1, 0, 2).reshape(self.data.n_individuals, -1) + common.sum(axis=0)
         result: F64 = totals[self.individuals, : len(sizes)] * sizes
-        return result
+        if self.filling:
+            result += self.filling.times(weights)
+        return result * self.scales[:, None]
 
-    def scores(self, weights: F64) -> F64:
-        """[individual, column]: X weights[row, column]."""
-        return self._summed(weights, lambda _, contrasts, __: contrasts) * self.scales[:, None]
+    def plain(self) -> Self:
+        """Without scales and filling."""
+        return replace(self, scales=np.ones(len(self.scales)), filling=None)
 
-    def called(self, weights: F64) -> F64:
-        """[individual, column]: weights[row, column], summed over the copies called at each row's locus."""
+    def called(self, as_shares: bool = False) -> Self:
+        """The matrix of the copies called at each row's locus, or of their share of its ploidy."""
+        totals = list(self.contrasts)
 
-        def all_alleles(block: Block, contrasts: csr_array, rows: slice) -> csr_array:
+        def all_alleles(block: Block, _: int, contrasts: csr_array, rows: slice) -> None:
             loci, start = self.loci[rows] - block.start, block.chunk.allele_start
             counts = np.diff(start)[loci]
-            entries = np.ones(counts.sum()), ranges(start[loci], counts), offsets(counts)
-            return csr_array(entries, contrasts.shape)
+            each = 1 / block.chunk.implied[start[loci]] if as_shares else np.ones(len(loci))
+            entries = np.repeat(each, counts), ranges(start[loci], counts), offsets(counts)
+            totals[block.number] = csr_array(entries, contrasts.shape)
 
-        return self._summed(weights, all_alleles)
+        self._each_chunk(all_alleles)
+        return replace(self.plain(), contrasts=totals)
 
     def each_tile(self, height: int, job: Callable[[int, Iterator[tuple[slice, F32]]], None]) -> None:
         """Call job(chunk's number, tiles), where a tile is a few rows and their values[row, individual]."""
@@ -167,6 +180,9 @@ class Matrix:
                 values = plane_sums(
                     chunk.bits, starts[start:], planes, weights, own, self.individuals, scales
                 )
-                yield slice(rows.start + start, rows.start + start + len(values)), values
+                span = slice(rows.start + start, rows.start + start + len(values))
+                if self.filling:
+                    values += self.filling.tile(span) * scales
+                yield span, values
 
         self._each_chunk(lambda block, _, own, rows: job(block.number, tiles(block.chunk, own, rows)))

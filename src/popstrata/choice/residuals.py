@@ -69,7 +69,7 @@ def _judge(matrix: Matrix, pairs: I64, correlations: F64) -> Neighbours:
     return Neighbours(strong, bool(many or near.mean() - far.mean() > _LEAST_DEVIATIONS * error))
 
 
-def _each_tile(matrix: Matrix, job: Callable[[slice, F32], Any]) -> Iterator[Any]:
+def by_tile(matrix: Matrix, job: Callable[[slice, F32], Any]) -> Iterator[Any]:
     """The results of job(rows, values[row, individual]), in the order of the rows."""
     found = {}
 
@@ -96,7 +96,7 @@ def by_row(matrix: Matrix, without: F64) -> tuple[F64, Neighbours]:
             products[pairs] / np.sqrt(squares[pairs[0]] * squares[pairs[1]]),
         )
 
-    squares, pairs, correlations = map(np.hstack, zip(*_each_tile(matrix, compare), strict=True))
+    squares, pairs, correlations = map(np.hstack, zip(*by_tile(matrix, compare), strict=True))
     return squares, _judge(matrix, pairs, correlations)
 
 

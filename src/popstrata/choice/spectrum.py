@@ -13,6 +13,7 @@ from popstrata_kernels.arrays import F64, Array, Bool
 # The Tracy-Widom law is close to a shifted gamma with its first three moments.
 _MEAN, _VARIANCE, _SKEWNESS = -1.2065336, 1.6077810, 0.2934645
 _STEPS, _CLEAR, _GAP = 9, 2.0, 0.06
+_DWARFING, _LEAST_SHARE = 10, 0.03
 _EVENING = 0.5  # evening out the variances lowers the scores of noise by at least this much, in simulations
 _HELD_OUT_STEPS, _HELD_OUT_SCORE, _HELD_OUT_CAP = 5, 5.0, 8.0
 _FEWEST_TO_OUTNUMBER_A_PAIR = 30
@@ -40,6 +41,11 @@ class Spectrum(NamedTuple):
         middle = (self.values / self.noise - 1 - self.aspect) / 2
         result: F64 = np.maximum(middle + np.sqrt((middle**2 - self.aspect).clip(0)), np.sqrt(self.aspect))
         return result
+
+    @property
+    def errors(self) -> F64:
+        """The share of each eigenvector that is noise."""
+        return 1 - (1 - self.aspect / self.spikes**2) / (1 + self.aspect / self.spikes)
 
 
 def upper_tail(scores: F64) -> F64:
@@ -86,6 +92,9 @@ def spectrum(matrix: Matrix, products: Products, unevenness: float, count: int, 
         products.less(vectors * values, vectors).sum_of_squares() + np.sum(values**2) - np.cumsum(values**2)
     )
     excess = ((squares / left**2 - 1 / (sizes - 1)) * (rows - 1) - 1).clip(unevenness)
+    # After the axes of diagnostic loci too little is left for its scatter to be measured.
+    dwarfing = (values > _DWARFING * left) & (values > _LEAST_SHARE * total) & shared_widely(vectors)
+    excess[dwarfing & (np.minimum(sizes, rows) > _DWARFING)] = unevenness
     # What drift adds to it is larger in some populations than in others, and the edge follows the worst.
     drift = (np.cumsum(values) - values - earlier * left / sizes).clip(0) / total
     excess += np.minimum(2 * (excess - unevenness), drift / 2)

@@ -1,4 +1,4 @@
-"""Settles K and the model of ancestry before any sampling, and keeps the evidence in the manifest."""
+"""Settles K, the model of ancestry and its prior before sampling, and keeps the evidence in the manifest."""
 
 import logging
 import math
@@ -29,8 +29,18 @@ def _most(manifest: Manifest) -> int:
     return min(max(candidates.values or [candidates.max_K]), len(manifest.labels))
 
 
+def _largest(manifest: Manifest) -> int:
+    return max([manifest.settings.K, *manifest.candidates.values])
+
+
+def _prior_is_open(manifest: Manifest) -> bool:
+    settings = manifest.settings
+    left_to_us = settings.frequencies == AUTO and settings.lambda_ is None and settings.method != "point"
+    return left_to_us and settings.ancestry == "admixed" and _largest(manifest) > 1
+
+
 def is_open(manifest: Manifest) -> bool:
-    return bool(_most(manifest)) or manifest.settings.ancestry == AUTO
+    return bool(_most(manifest)) or manifest.settings.ancestry == AUTO or _prior_is_open(manifest)
 
 
 def working_bytes(manifest: Manifest, n_loci: int) -> int:
@@ -54,6 +64,14 @@ def decide(streams: Streams, survey: Survey, manifest: Manifest) -> None:
             manifest.settings = replace(
                 manifest.settings, ancestry="admixed" if found.admixed else "discrete"
             )
+        if _prior_is_open(manifest):
+            drift = chooser.drift(_largest(manifest))
+            manifest.choice["frequencies"] = {name: _plain(value) for name, value in drift._asdict().items()}
+            manifest.settings = replace(
+                manifest.settings, frequencies="covarying" if drift.everywhere else "drifted"
+            )
+        if chooser.regional:
+            manifest.choice["regional_axis"] = True
 
 
 def _plain(value: Any) -> Any:
@@ -102,6 +120,12 @@ def describe(manifest: Manifest) -> None:
             log.warning(
                 f"The genotypes show more structure than {len(chances)} populations hold. Try {remedy}."
             )
+    if "regional_axis" in evidence and ("K" in evidence or ("ancestry" in evidence and settings.K > 1)):
+        remedy = "-K and --ancestry" if "K" in evidence else "--ancestry"
+        log.info(
+            "One stretch of loci divides the individuals as an inversion would, and was not counted. "
+            f"If those loci are ancestry markers, give {remedy}."
+        )
     if "ancestry" in evidence and settings.K > 1:
         why = (
             "individuals lie between the populations"
@@ -109,3 +133,7 @@ def describe(manifest: Manifest) -> None:
             else "no admixture shows"
         )
         log.info(f"Chose {settings.ancestry} ancestry: {why}")
+    if "frequencies" in evidence and settings.frequencies == "drifted":
+        shown = evidence["frequencies"]["drifted_share"] is not None
+        why = "few loci carry the ancestry" if shown else "no drift across the genome shows"
+        log.info(f"Chose the drifted prior of frequencies: {why}")
