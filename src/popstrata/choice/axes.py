@@ -9,7 +9,7 @@ import numpy as np
 
 from popstrata.choice import residuals, search
 from popstrata.choice.matrix import Matrix
-from popstrata.choice.regions import Region, densest_region
+from popstrata.choice.regions import Region, densest_region, rows_in
 from popstrata.choice.spectrum import (
     LEAST_EXCESS,
     Spectrum,
@@ -83,7 +83,7 @@ def _associated(matrix: Matrix, labels: I8, axes: F64) -> Bool:
     return _largest(squares, unit * (2 * math.log(len(squares)) + 6), _MOST_SUSPECTS)
 
 
-def _outlying(matrix: Matrix, found: Spectrum) -> tuple[Bool, list[Region]]:
+def _outlying(matrix: Matrix, found: Spectrum, linked: bool) -> tuple[Bool, list[Region]]:
     """The few rows, and the regions, without which a component would sink into the noise."""
     few, regions, standing = np.zeros(matrix.shape[1], bool), [], np.flatnonzero(found.scores > 0)
     masses = matrix.loadings(found.vectors[:, standing]).T ** 2 / found.values[standing, None]
@@ -96,10 +96,14 @@ def _outlying(matrix: Matrix, found: Spectrum) -> tuple[Bool, list[Region]]:
         ratio = found.values[place] / found.edges[place]
         if carried(own, rows := _largest(own, min(_OUTLYING / len(own), _MOST_MASS), _FEW_ROWS), ratio):
             few |= rows
-        elsewhere = not carried(own, rows, ratio)
+        largest = own[rows].sum()
         if carried(own, rows := densest_region(own), ratio):
-            clear = elsewhere and ratio > _CLEAR_RATIO and own[rows].sum() > _MOST_OF_IT
-            regions.append(Region(matrix.loci[rows], found.vectors[:, place] / matrix.scales, found.errors[place], clear))
+            # With linkage, every region has a weak axis of its own.
+            strong = not linked or (ratio > _CLEAR_RATIO and own[rows].sum() > _MOST_OF_IT)
+            clear = strong and largest < _MOST_OF_IT * (own[rows].sum() - rows.mean())
+            regions.append(
+                Region(matrix.loci[rows], found.vectors[:, place] / matrix.scales, found.errors[place], clear)
+            )
     return few, regions
 
 
@@ -191,12 +195,8 @@ def find_axes(matrix: Matrix, labels: I8, count: int, spared: list[Region]) -> A
     softened = matrix.copies / (matrix.copies + _SOFTENING * size / math.sqrt(n_rows))
     whole = matrix.weighted(_evened(squares) * np.sqrt(softened))
     unevenness = float(softened.var() / softened.mean() ** 2)
-    if not linked and np.mean(suspects | strong) < 0.5:
-        suspects |= strong
 
-    doubted: list[Region] = []
-    for _ in range(_ROUNDS):
-        kept = ~suspects
+    def evened(kept: Bool) -> tuple[Matrix, Callable[[F64], Spectrum]]:
         matrix = whole.weighted(kept)
         squares, products = residuals.by_individual(matrix, clear)
         # With few rows, an individual's sum of squares mostly tells which rare alleles it happens to have.
@@ -205,19 +205,33 @@ def find_axes(matrix: Matrix, labels: I8, count: int, spared: list[Region]) -> A
             # A batch that was evened in full would have the noise of its fewer rows, which reaches further.
             squares /= matrix.filling.called().clip(0.01) ** _LEFT_UNEVEN
         matrix = replace(matrix, scales=_evened(squares))
-        beyond = partial(spectrum, matrix, products.scaled(matrix.scales), unevenness, count)
+        return matrix, partial(spectrum, matrix, products.scaled(matrix.scales), unevenness, count)
+
+    doubted: list[Region] = []
+    if not linked and np.mean(suspects | strong) < 0.5:
+        # These may be the best markers of a region, whose axis would be lost unseen with them.
+        if np.sum(strong & ~suspects) > _FEW_ROWS and not spared:
+            matrix, beyond = evened(~suspects)
+            doubted = [region for region in _outlying(matrix, beyond(nothing), linked)[1] if region.clear]
+        suspects |= strong | rows_in(whole, doubted)
+
+    for _ in range(_ROUNDS):
+        kept = ~suspects
+        matrix, beyond = evened(kept)
         found = beyond(nothing)
-        outlying, regions = _outlying(matrix, found)
-        for region in regions:
-            if not any(map(region.overlaps, spared)):
-                doubted.append(region)
-                outlying |= np.isin(matrix.loci, region.loci)
+        outlying, regions = _outlying(matrix, found, linked)
+        regions = [region for region in regions if not any(map(region.overlaps, spared))]
+        doubted += regions
+        outlying = outlying & ~rows_in(matrix, spared) | rows_in(matrix, regions)
         if linked or not outlying.any() or np.sum(~outlying) < FEWEST_ROWS:
             break
         suspects[kept] = outlying
+    doubted = [region for region in doubted if region.clear]
     if linked:
         axes = _cross_tested(matrix, found, count, spared)
     elif not (axes := _tested(matrix, found)).rough:
-        axes = _searched(axes, beyond, softened[kept], _hints(whole, ~kept, labels))
+        axes = _searched(
+            axes, beyond, softened[kept], _hints(whole, ~kept & ~rows_in(whole, doubted), labels)
+        )
     counted = np.linalg.qr(axes.places)[0]
-    return replace(axes, regions=[own for own in doubted if own.clear and not own.lies_in(counted)])
+    return replace(axes, regions=[own for own in doubted if not own.lies_in(counted)])

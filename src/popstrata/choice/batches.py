@@ -14,6 +14,7 @@ from popstrata_kernels.arrays import F64
 
 PATTERNS = 32
 _STEPS, _ROUNDS, _AT_ONCE = 3, 6, 1024
+_MOST_ROWS = 0.9
 _HARMLESS, _MARGIN = 0.15, 3.0  # of a shadow's strength
 
 
@@ -77,6 +78,9 @@ class _Batches:
     def filling(self, axes: Axes, count: int) -> Filling:
         """Alternating least squares from the first `count` axes, which suspect rows do not move."""
         patterns, trusted, places = self._patterns[1], axes.matrix.plain(), self._places(axes)[:, :count]
+        # Where a batch lacks a stretch of loci, shadows look like regions, and many sound rows are suspect.
+        if trusted.shape[1] < _MOST_ROWS * self.matrix.shape[1]:
+            trusted = self.matrix
         weights, ridge = trusted.called(as_shares=True).loadings(patterns), float(len(places))
         for _ in range(_ROUNDS):
             fit = _fitted(trusted, patterns, weights, places)

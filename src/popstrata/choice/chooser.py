@@ -19,7 +19,7 @@ from popstrata_kernels.arrays import F64, I8, I64
 EVIDENCE = ("eigenvalue_ratio", "p", "search_ln_bayes_factor")
 _SPARE_AXES = 4
 _WEAK, _UNSEEN_ODDS = 2.2, (0.012, 0.7)  # fitted to simulations
-_ODDS_OF_A_REGION = 0.6  # a judgement: the genotypes cannot tell
+_REGION_IS_REAL = 0.4  # a judgement: the genotypes cannot tell
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +58,9 @@ def _probabilities(axes: Axes) -> F64:
     strengths = np.where(np.isnan(axes.searches) | (axes.log_odds <= 0), axes.strengths, 2 * _WEAK)
     unseen = np.append(0, (_WEAK / strengths) ** 3)[:-1].clip(*_UNSEEN_ODDS)
     log_odds = np.minimum.accumulate(axes.log_odds) + np.log(1.5 + 4 * unseen)
-    if axes.regions:
-        unseen[axes.count : axes.count + 1] = _ODDS_OF_A_REGION
     goes_on = expit(np.logaddexp(log_odds, np.log(unseen)))
+    if axes.regions:
+        goes_on[axes.count : axes.count + 1] = goes_on[axes.count : axes.count + 1].clip(_REGION_IS_REAL)
     result: F64 = np.append(1, np.cumprod(goes_on)) * np.append(1 - goes_on, 1)
     return result
 

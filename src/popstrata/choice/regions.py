@@ -18,7 +18,7 @@ class Region(NamedTuple):
     loci: I64
     axis: F64  # [individual]
     error: float  # the share of the axis that is noise
-    clear: bool  # whether the axis is well above the noise, and most of it is here
+    clear: bool  # whether many of the loci carry the axis, and it is more than usual linkage
 
     def overlaps(self, other: "Region") -> bool:
         return bool(self.loci[0] <= other.loci[-1] and other.loci[0] <= self.loci[-1])
@@ -26,6 +26,10 @@ class Region(NamedTuple):
     def lies_in(self, axes: F64) -> bool:
         """For orthonormal axes[individual, axis]."""
         return bool(np.sum((self.axis @ axes) ** 2) > np.sum(self.axis**2) / 2)
+
+
+def rows_in(matrix: Matrix, regions: list[Region]) -> Bool:
+    return np.isin(matrix.loci, np.concatenate([matrix.loci[:0], *(region.loci for region in regions)]))
 
 
 def densest_region(masses: F64) -> Bool:
@@ -75,4 +79,6 @@ def of_populations(matrix: Matrix, labels: I8, regions: list[Region]) -> list[Re
     common = matrix.copies >= np.median(matrix.copies)
     standard = min(float(np.median(np.hstack(list(singles))[common])), _DIPLOID)
     groups = [list(filter(region.overlaps, regions)) for region in regions]
-    return [own for own, group in zip(regions, groups, strict=True) if _greatest_shape(group, chosen) < standard]
+    return [
+        own for own, group in zip(regions, groups, strict=True) if _greatest_shape(group, chosen) < standard
+    ]
