@@ -5,6 +5,7 @@ import re
 import secrets
 from dataclasses import dataclass, fields
 from numbers import Real
+from typing import Any
 
 from popstrata.errors import InputError
 from popstrata.options import Checked, option
@@ -316,6 +317,9 @@ class Resources(Checked):
         None, "a cap on the whole process, such as 4G (default: most of what is free)"
     )
     checkpoint_every: float = option(60.0, "seconds between checkpoints")
+    scheduler: str | None = option(None, "the address of a Dask scheduler, whose workers do the computing")
+    client: Any = option(None, "a Dask client, in its place", python_only=True)
+    no_report: bool = option(False, "skip the figures and report.html")
     quiet: bool = option(False, "print no progress")
 
     def __post_init__(self) -> None:

@@ -34,7 +34,9 @@ def _add_fields(
     parser: argparse.ArgumentParser, title: str, kind: Any, without: Collection[str] = ()
 ) -> None:
     groups: dict[str, Any] = {}
-    for option in (option for option in fields(kind) if option.name not in without):
+    for option in fields(kind):
+        if option.name in without or option.metadata.get("python_only"):
+            continue
         own_title = option.metadata.get("group", title)
         group = groups[own_title] = groups.get(own_title) or parser.add_argument_group(own_title)
         value_type: Any = (
