@@ -17,7 +17,9 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba import extending
-from numba.core import caching, serialize
+from numba.core import caching, registry, serialize
+
+from popstrata_kernels.linking import as_one_module
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -65,15 +67,32 @@ class _CacheEntries:
         """Entries never go stale, so there is nothing to drop."""
 
 
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file = _CacheEntries(self.cache_path, f"{function.__module__}.{function.__name__}")
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba would first import all that it knows how to compile, which loading does not need."""
+        return self._load_overload(signature, context)
+
+
+class _Kernel(registry.CPUDispatcher):  # type: ignore[misc]
+    _cache: Any
+
+    def compile(self, signature: Any) -> Any:
+        with as_one_module(self.targetctx):
+            if not isinstance(self._cache, _Cache):
+                # Numba looks beside the source, then in the user's cache folder, and raises if it can write
+                # to neither. It finds out by writing, so only kernels that are used should ask.
+                with contextlib.suppress(RuntimeError):
+                    self._cache = _Cache(self.py_func)
+            return super().compile(signature)
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, on first use, and cache it on disk."""
-    dispatcher = numba.njit(**_OPTIONS, _nrt=True)(function)
-    # Numba looks beside the source, then in the user's cache folder, and raises if it can write to neither.
-    with contextlib.suppress(RuntimeError):
-        cache = caching.FunctionCache(function)
-        cache._cache_file = _CacheEntries(cache.cache_path, f"{function.__module__}.{function.__name__}")
-        dispatcher._cache = cache
-    return cast(Function, dispatcher)
+    return cast(Function, _Kernel(function, targetoptions={**_OPTIONS, "_nrt": True, "nopython": True}))
 
 
 def subroutine(function: Function) -> Function:

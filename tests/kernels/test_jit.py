@@ -24,16 +24,20 @@ def toy(tmp_path):
     return package
 
 
-def run(toy):
-    """The kernel's value, and whether it came from the cache."""
+def python(toy, script):
     home = toy.parent / "home"
     environment = os.environ | {
         "HOME": str(home),
         "XDG_CACHE_HOME": str(home / "cache"),
         "NUMBA_CACHE_DIR": "",
     }
-    command = [sys.executable, "-c", f"import sys; sys.dont_write_bytecode = True; {SCRIPT}"]
-    value, hits = subprocess.check_output(command, cwd=toy.parent, env=environment, text=True).split()
+    command = [sys.executable, "-B", "-c", script]
+    return subprocess.check_output(command, cwd=toy.parent, env=environment, text=True).split()
+
+
+def run(toy):
+    """The kernel's value, and whether it came from the cache."""
+    value, hits = python(toy, SCRIPT)
     return int(value), hits == "1"
 
 
@@ -47,6 +51,24 @@ def test_a_changed_callee_in_another_file_is_not_run_stale(toy):
     assert run(toy) == (1, True)
     (toy / "callee.py").write_text(CALLEE.format(2))
     assert run(toy) == (2, False)
+
+
+def test_a_cached_kernel_loads_without_the_compilers_library(toy):
+    run(toy)
+    script = "import sys; from toy.caller import outer; outer(); print('numba.np.linalg' in sys.modules)"
+    assert python(toy, script) == ["False"]
+
+
+def test_other_programs_can_compile_what_a_kernel_has_used(toy):
+    """Numba keeps its compiled np.zeros and np.sum, and links them into whatever asks next."""
+    script = """
+import gc, numba, numpy as np
+from toy.jit import kernel
+def total(count): return np.zeros(count).sum() + np.arange(count).sum()
+options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": True}
+print(kernel(total)(4), numba.njit(total)(5), numba.njit(**options)(total)(6), gc.isenabled())
+"""
+    assert python(toy, script) == ["6.0", "10.0", "15.0", "True"]
 
 
 def test_a_read_only_install_caches_in_the_home_folder(toy):
