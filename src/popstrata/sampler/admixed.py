@@ -42,13 +42,13 @@ class AdmixedAncestry(AncestryModel):
             slopes=np.zeros(padded),
             curvatures=np.zeros((n_chains, n_individuals, n_populations, n_populations), np.float32),
         )
-        self._scatter = np.ones(1)
+        self._scatter = np.ones(n_chains)
         self.state |= {"proportions": self._proportions, "scatter": self._scatter}
         self.state |= {"anchors": self._surrogate.anchors, "curvatures": self._surrogate.curvatures}
         self.by_population += [self._proportions, self._surrogate.anchors]
         self._alphas = self._make_alphas()
         self._include("alphas", self._alphas)
-        self._kept = Thinned(shape)
+        self._kept = Thinned(shape, own.chains_in_run)
         self.sums["kept_proportions"] = self._kept.values
         if isinstance(self._alphas, LocalAlphas):
             self.sums["location_values"] = np.zeros(self._alphas.values.swapaxes(1, 2).shape)
@@ -149,9 +149,9 @@ class AdmixedAncestry(AncestryModel):
         """During burn-in the anchors are running means of the proportions."""
         if age := self._schedule.age_in_burn_in:
             anchors, rate = self._surrogate.anchors, max(min(4 / age, 1), _SLOWEST_ANCHOR)
-            distance = np.square(self._proportions - anchors, dtype=np.float64).mean()
+            distance = np.square(self._proportions - anchors, dtype=np.float64).mean(axis=(1, 2))
             self._scatter += rate * (
-                distance / max(self._proportions.var(axis=2).mean(), 1e-12) - self._scatter
+                distance / self._proportions.var(axis=2).mean(axis=1).clip(1e-12) - self._scatter
             )
             blur = _BLUR * rate
             anchors += np.float32(rate) * ((1 - blur) * self._proportions + blur / anchors.shape[1] - anchors)
@@ -208,7 +208,7 @@ class AdmixedAncestry(AncestryModel):
 
     def uncertainty(self) -> float:
         """The share of the proportions' variance that is their doubt, as burn-in last saw it."""
-        return min(float(self._scatter[0]), 1.0)
+        return min(float(self._scatter.mean()), 1.0)
 
     def record(self) -> None:
         self._kept.add(self._schedule.kept, self._proportions)

@@ -1,6 +1,7 @@
 """The sweep: frequencies given memberships, the disease model, then memberships (section 5)."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -34,7 +35,11 @@ def _model_of(settings: Settings) -> type[AncestryModel]:
 
 
 class Chains:
-    """All chains of a run. They advance together, so that a chunk is read once a sweep."""
+    """All chains of a run, or a group of them. They advance together, so that a chunk is read once a sweep.
+
+    Except in the sweeps that adapt, no bit of a chain may depend on the others, or on how many there are:
+    on a cluster they advance apart (tests/sampler/test_groups.py).
+    """
 
     def __init__(
         self,
@@ -45,14 +50,16 @@ class Chains:
         panel: Panel | None = None,
         adviser: Adviser | None = None,
         known: Known | None = None,
+        group: slice = slice(None),
     ) -> None:
         """Sweeps read only the panel, which under the paper's method must be every locus."""
         panel = panel or Panel(data, np.arange(data.n_loci))
+        self.ancestry = Ancestry.of(settings, data.n_individuals, group)
+        settings = replace(settings, chains=len(self.ancestry.keys))
         self._data, self._settings = panel.data, settings
         self.schedule = Schedule(settings)
         n_chains, n_populations = settings.chains, settings.K
         shape = (n_chains, n_populations, data.n_individuals)
-        self.ancestry = Ancestry.of(settings, data.n_individuals)
         known = known or Known.of([""] * data.n_individuals)
         self.frequencies = frequency_prior(settings, data, panel, self.ancestry, known.hidden is not None)
         self.model = _model_of(settings)(
@@ -136,7 +143,12 @@ class Chains:
             memberships, self._membership_sums, self._overlap
         ):
             for chain, order in enumerate(map(best_match, self._overlap)):
-                for part in parts if (np.diff(order) < 0).any() else ():
+                own = (
+                    array[chain : chain + 1] for array in (memberships, self._membership_sums, self._overlap)
+                )
+                for part in (
+                    parts if (np.diff(order) < 0).any() and membership.overlap_with_past(*own) else ()
+                ):
                     part.relabel(chain, order)
         self._membership_sums += memberships
         self.model.record()

@@ -128,4 +128,4 @@ class CovaryingFrequencies(JoiningFrequencies):
         count = len(self._centring)
         covariances = np.linalg.inv(self._model.precisions + 1 / count)
         drift = (np.trace(covariances, axis1=1, axis2=2) - 1) / (count - 1)
-        return {"drift": drift * (self._model.scales @ self._band_shares)}
+        return {"drift": drift * np.sum(self._model.scales * self._band_shares, axis=1)}

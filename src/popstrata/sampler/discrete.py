@@ -8,7 +8,7 @@ from popstrata.chunks import Block, to_mask
 from popstrata.sampler.alphas import LocalSizes
 from popstrata.sampler.ancestry import AncestryModel, as_frequencies, joined
 from popstrata.sampler.disease_prior import uncertainty
-from popstrata.sampler.parts import DiseaseModel
+from popstrata.sampler.parts import DiseaseModel, over_chunks
 from popstrata_kernels import membership
 from popstrata_kernels.arrays import F32, F64
 from popstrata_kernels.counts import count_alleles
@@ -56,7 +56,7 @@ class DiscreteAncestry(AncestryModel):
         if frequencies.varies or search_cost:
             self._data.each_chunk(visit, cost=5 + 2 * own.log_sizes.size + search_cost)
         frequencies.finish(sweep, forming, self._log_odds[0], self._common[0])
-        self.log_likelihood = frequencies.log_likelihood + self._uncounted.sum(axis=0)
+        self.log_likelihood = frequencies.log_likelihood + over_chunks(self._uncounted)
         if self._local:
             self._add_log_priors(self._local.log_shares(sweep, own.populations))
         elif self._settings.sizes == "learned" and not forming:

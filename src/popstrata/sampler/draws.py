@@ -40,8 +40,8 @@ class Traces:
 class Thinned:
     """Evenly spaced draws of shares [chain, ...] in a fixed space. When it is full, every other one goes."""
 
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        self.values = np.zeros((*shape[:2], self.slots(shape), *shape[2:]), np.uint16)
+    def __init__(self, shape: tuple[int, ...], chains_in_run: int) -> None:
+        self.values = np.zeros((*shape[:2], self.slots((chains_in_run, *shape[1:])), *shape[2:]), np.uint16)
         """[chain, population, draw, individual], in units of 1 / UNITS"""
 
     @staticmethod

@@ -6,7 +6,7 @@ import numpy as np
 
 from popstrata.chunks import Block, Genotypes, Panel, to_mask
 from popstrata.sampler.carriers import carrier_markers
-from popstrata.sampler.parts import Ancestry, FrequencyPrior
+from popstrata.sampler.parts import Ancestry, FrequencyPrior, over_chunks
 from popstrata_kernels import drift
 from popstrata_kernels.arrays import F32, F64, I64, Array
 from popstrata_kernels.counts import Chunk, count_alleles
@@ -92,7 +92,7 @@ class IndependentFrequencies(FrequencyPrior):
         )
 
     def finish(self, sweep: int, forming: bool, log_odds: F64, common: F64) -> None:
-        self.log_likelihood = self._by_chunk.sum(axis=0)
+        self.log_likelihood = over_chunks(self._by_chunk)
 
     def means(self, alleles: I64, kept: int) -> Array:
         return self._sums[..., alleles] / kept

@@ -16,6 +16,12 @@ def chain_keys(settings: Settings) -> U64:
     return np.random.SeedSequence(settings.seed).generate_state(settings.chains, np.uint64).astype(np.uint64)
 
 
+def over_chunks(values: F64) -> F64:
+    """The sum of [chunk, chain], in order. NumPy's own would add a single chain's values in pairs."""
+    total: F64 = values.cumsum(axis=0)[-1]
+    return total
+
+
 @dataclass(frozen=True)
 class Ancestry:
     """The memberships of all chains."""
@@ -26,14 +32,17 @@ class Ancestry:
     log_sizes: F32  # [chain, population]
     weights: F32  # [chain, population, individual] P(population | genotypes), then given the label too
     uncertainty: F64  # [1] see AncestryModel.uncertainty; it is set before each adaptation
+    chains_in_run: int  # more than there are here, if these are a group of them
 
     @classmethod
-    def of(cls, settings: Settings, n_individuals: int) -> Self:
+    def of(cls, settings: Settings, n_individuals: int, group: slice = slice(None)) -> Self:
         """With everyone in the first population."""
-        shape = (settings.chains, settings.K, n_individuals)
+        keys = chain_keys(settings)[group]
+        shape = (len(keys), settings.K, n_individuals)
         return cls(
-            keys=chain_keys(settings),
-            populations=np.zeros((settings.chains, n_individuals), np.int16),
+            keys=keys,
+            chains_in_run=settings.chains,
+            populations=np.zeros((len(keys), n_individuals), np.int16),
             masks=to_mask(np.broadcast_to(np.arange(settings.K)[:, None] == 0, shape)),
             log_sizes=np.full(shape[:2], -math.log(settings.K), np.float32),
             weights=np.zeros(shape, np.float32),

@@ -3,6 +3,7 @@
 import numpy as np
 
 from popstrata.chunks import Block, Genotypes
+from popstrata.sampler.parts import over_chunks
 from popstrata_kernels.arrays import F32, F64, I16
 from popstrata_kernels.calls import unpack_calls
 from popstrata_kernels.completion import complete_calls
@@ -39,5 +40,4 @@ class Recessives:
     @property
     def log_likelihood(self) -> F64:
         """[chain] of all loci as STRUCTURE reports it, at what each chunk was last completed with."""
-        result: F64 = np.sum(self._by_chunk, axis=0)
-        return result
+        return over_chunks(np.array(self._by_chunk))
