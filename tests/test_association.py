@@ -118,6 +118,14 @@ def test_two_signals_in_linkage_get_their_own_credible_sets(rng):
     assert result.association.pip_pop1[100] == pytest.approx(result.association.pip_pop1[101], abs=0.15)
 
 
+def test_signals_are_fine_mapped_in_a_run_of_several_populations(rng):
+    genotypes = clear_study(individuals=800).genotypes.copy()
+    genotypes[:, 100] = genotypes[:, 130] = rng.binomial(2, 0.4, 800)
+    result = popstrata.run(genotypes, labels=draw_labels(rng, genotypes[:, 100] - 0.8), K=2, **QUICK)
+    assert set(confident(result).credible_set.iloc[0].split(",")) == {"locus101", "locus131"}
+    assert confident(result).purity.iloc[0] == 1
+
+
 def test_an_inversion_makes_no_cluster(rng):
     study = clear_study(individuals=300, loci=400, fst=0.05, risk_pattern="none")
     inversion = np.repeat(rng.binomial(2, 0.3, (300, 1)), 150, axis=1)

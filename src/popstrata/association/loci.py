@@ -1,6 +1,6 @@
 """Tests every locus, under the null model that suits its place in the genome."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -57,7 +57,7 @@ def _models(
     yield marginal.model, left
 
 
-def _all_models(
+def all_models(
     data: Genotypes, cohort: Cohort, weights: F64, marginal: Fitted
 ) -> Iterator[tuple[NullModel, Bool]]:
     apart = cohort.genome.sex_linked & bool(len(cohort.sex) or cohort.x_blocks)
@@ -75,8 +75,12 @@ def scan_loci(
     row_start: I64,
     admixed: bool,
     progress: Callable[[int], None],
+    models: Iterable[tuple[NullModel, Bool]] | None = None,
 ) -> Alleles:
-    """`marginal` is the cohort's fit with no term. `progress` hears how many loci are done."""
+    """`marginal` is the cohort's fit with no term. `progress` hears how many loci are done.
+
+    With `models`, which are those of all_models for some whole `batches`, only those rows are filled in.
+    """
     shape = (int(row_start[-1]), 1 + len(weights))
     tests = Tests(*np.empty((3, *shape), np.float32), *np.empty((2, shape[0]), np.float32))
     result = Alleles(row_start, tests, np.empty(shape, np.float32), np.empty(shape[0], np.float32))
@@ -96,7 +100,7 @@ def scan_loci(
             own = np.where(doses.sizes > 0, doses.frequencies, result.frequencies[rows, :1]) @ unmixing.T
             result.frequencies[rows, 1:] = np.where(doses.sizes > 0, own.clip(0, 1), np.nan)
 
-    for null, loci in _all_models(data, cohort, weights, marginal):
+    for null, loci in models or all_models(data, cohort, weights, marginal):
         runs = np.flatnonzero(np.diff(loci, prepend=False, append=False)).reshape(-1, 2).tolist()
         ranges = [batch for start, stop in runs for batch in batches(start, stop, len(cohort.individuals))]
         tester, step = LocusTester(null, weights, calibrate), _BATCHES_A_THREAD * data.n_threads

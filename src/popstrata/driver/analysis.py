@@ -1,5 +1,6 @@
 """What follows the sampling of a labelled run: credible sets, and the tests of every locus."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from popstrata.association.cohort import Cohort
@@ -28,22 +29,34 @@ class Analysis:
     alleles: Alleles
 
 
+def believed_loci(findings: Findings) -> list[int]:
+    likely = [
+        signal for found in findings.modes for signal in found.signals if signal.probability >= BELIEVED
+    ]
+    return sorted({locus for signal in likely for locus in signal.loci})
+
+
 def analyse(
-    study: Study, chains: Chains | None, findings: Findings, admixed: bool
+    study: Study,
+    chains: Chains | None,
+    findings: Findings,
+    admixed: bool,
+    run_on: Callable[[Chains, list[int]], F64] = label_free.run_on,
+    scan: Callable[..., Alleles] = scan_loci,
 ) -> tuple[Findings, Analysis | None]:
-    """The findings come back with their signals refined."""
+    """The findings come back with their signals refined. The two long steps may be done in other ways."""
     data, cohort, modes = study.data, study.cohort, list(findings.modes)
     memberships = [found.mode.membership for found in modes]
+    disease = chains.disease if chains else None  # running on without labels drops it
     if cohort and chains:
-        likely = [signal for found in modes for signal in found.signals if signal.probability >= BELIEVED]
-        by_chain = label_free.run_on(chains, [locus for signal in likely for locus in signal.loci])
+        by_chain = run_on(chains, believed_loci(findings))
         memberships = [
             label_free.pooled(by_chain[found.mode.chains], found.mode.membership) for found in modes
         ]
     study.release()
     if cohort is None:
         return findings, None
-    if chains and isinstance(disease := chains.disease, BayesDisease) and disease.prior is not None:
+    if isinstance(disease, BayesDisease) and disease.prior is not None:
         for rank, (found, own) in enumerate(zip(findings.modes, memberships, strict=True)):
             assert found.records
             mapper = FineMapper(
@@ -52,7 +65,7 @@ def analyse(
             modes[rank] = replace(found, signals=mapper.refine(found.signals))
     weights, progress = cohort.weights(memberships[0]), Progress("loci tested")
     marginal, row_start = cohort.null(weights), row_starts(study.store.allele_start)
-    alleles = scan_loci(
+    alleles = scan(
         data, cohort, weights, marginal, row_start, admixed, lambda done: progress.show(done, data.n_loci)
     )
     doubt = (

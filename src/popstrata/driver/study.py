@@ -135,22 +135,28 @@ def open_study(
     manifest: Manifest,
     resources: Resources,
     interrupts: Interrupts,
+    cohort: Cohort | None = None,
 ) -> Iterator[Study]:
-    settings, labels, cohort = manifest.settings, np.array(manifest.labels, np.int8), None
+    """The cohort is made here, unless another process has made it."""
+    settings, labels = manifest.settings, np.array(manifest.labels, np.int8)
     searches = settings.correction != "none" and (labels != UNLABELLED).any()
     space, allowed = plan(
         store, manifest, resources, component_bytes(len(labels)) if searches else 0, found.panel
     )
     if (labels != UNLABELLED).any():
         with interrupts.at_once("before sampling"):
-            components, groups = find_groups(Streams(store, allowed), found, labels, settings)
+            components, groups = (
+                (cohort.components, [block.members for block in cohort.blocks])
+                if cohort
+                else find_groups(Streams(store, allowed), found, labels, settings)
+            )
             # Two kinds of block, three models of each and room to work. The design has more copies.
             columns = (
                 settings.K + len(components) + (1 + settings.K) * covariates.shape[1] + settings.max_signals
             )
             model_bytes = 24 * sum(len(group) ** 2 for group in groups) + 64 * columns * len(labels)
             allowed = plan(store, manifest, resources, model_bytes, found.panel)[1]
-            cohort = make_cohort(
+            cohort = cohort or make_cohort(
                 store, Streams(store, allowed), found, labels, covariates, settings, components, groups
             )
     streams = Streams(store, allowed)
