@@ -19,7 +19,7 @@ from popstrata_kernels.calls import unpack_calls
 from popstrata_kernels.counts import index_planes
 
 SEED, HELD_OUT = 1000, 0.2
-RUN = {"chains": 1, "sweeps": 400, "seed": SEED, "threads": 1, "quiet": True}
+RUN = {"chains": 1, "sweeps": 400, "seed": SEED, "threads": 1, "quiet": True, "no_report": True}
 
 
 def read(path: Path) -> tuple[list[str], Array]:

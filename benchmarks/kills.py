@@ -24,7 +24,7 @@ def command(words: str, timeout: float | None = None) -> bool:
     """Whether it finished. At the timeout it gets SIGKILL."""
     try:
         subprocess.run(
-            [sys.executable, "-m", "popstrata", *words.split()],
+            [sys.executable, "-m", "popstrata", *words.split(), "--no-report"],
             check=True,
             capture_output=True,
             timeout=timeout,

@@ -43,7 +43,15 @@ def prepare(folder: Path, options: argparse.Namespace, K: int, loci: int) -> lis
         window=loci,
         missing_rate=options.missing_rate,
     )
-    popstrata.run(folder / "study.bed", K=K, out=folder / "run", seed=1, sweeps=options.sweeps, quiet=True)
+    popstrata.run(
+        folder / "study.bed",
+        K=K,
+        out=folder / "run",
+        seed=1,
+        sweeps=options.sweeps,
+        quiet=True,
+        no_report=True,
+    )
     return sorted({tuple(f"snp{locus + 1}" for locus in pair) for pair in study.sets})
 
 
@@ -52,7 +60,9 @@ def best_p(table: pd.DataFrame, pair: tuple[str, str]) -> float:
 
 
 def compare(folder: Path, planted: list[tuple[str, str]], threads: int, with_plink: bool) -> None:
-    ours = timed(sys.executable, "-m", "popstrata", "pairs", folder / "run", "--threads", threads)
+    ours = timed(
+        sys.executable, "-m", "popstrata", "pairs", folder / "run", "--threads", threads, "--no-report"
+    )
     result = popstrata.load(folder / "run")
     print(f"  threads {threads}: popstrata {ours[0]:.1f} s ({ours[1]:.1f} s of CPU)", flush=True)
     tables = {"popstrata": (result.pairs, result.pair_summary["tests"])}
@@ -108,7 +118,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as name:
             # A small study first, so that the compiler is not timed.
             prepare(Path(name, "small"), options, K, 300)
-            popstrata.pairs(Path(name, "small", "run"), quiet=True)
+            popstrata.pairs(Path(name, "small", "run"), quiet=True, no_report=True)
             planted = prepare(Path(name, "full"), options, K, options.loci)
             print(f"{options.individuals:,} × {options.loci:,}, K = {K}, planted {planted}", flush=True)
             for threads in options.threads:

@@ -50,7 +50,7 @@ def ours(bed: Path, K: int, threads: int, seed: int) -> AdmixtureFit:
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "run")
         options = "-K", K, "--method", "point", "--no-labels", "--threads", threads, "--seed", seed
-        seconds = timed(sys.executable, "-m", "popstrata", "run", bed, *options, "--out", out)
+        seconds = timed(sys.executable, "-m", "popstrata", "run", bed, *options, "--no-report", "--out", out)
         proportions = popstrata.load(out).membership[[f"pop{k + 1}" for k in range(K)]].to_numpy()
         log_likelihood = json.loads((out / "summary.json").read_text())["log_likelihood"]
     return AdmixtureFit(proportions, log_likelihood, *seconds)

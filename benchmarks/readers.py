@@ -73,7 +73,7 @@ def main(data: Path, threader: Path, python: Path) -> None:
         memberships = {}
         for K, seed in product(KS[1:], SEEDS):
             options = {"mainparams": "mainparams", "method": "point", "overwrite": True, "quiet": True}
-            result = popstrata.run("input", K=K, seed=seed, out="run", **options)
+            result = popstrata.run("input", K=K, seed=seed, out="run", no_report=True, **options)
             shutil.copy(next(Path("run").glob("*.Q")), results / f"K{K}_{seed}.Q")
             memberships[f"K{K}_{seed}.Q"] = result.membership.filter(regex=r"^pop\d").to_numpy()
         print(clumppling(python, results, "admixture", ".Q", memberships))

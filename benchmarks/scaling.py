@@ -23,7 +23,9 @@ def measure(store: Path, options: str) -> tuple[float, float]:
     words = f"run {store} -K 2 --seed 1 --out {store.parent}/run --overwrite --quiet {options}".split()
     began = time.perf_counter()
     process = subprocess.Popen(
-        [sys.executable, "-m", "popstrata", *words], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+        [sys.executable, "-m", "popstrata", *words, "--no-report"],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
     )
     _, status, usage = os.wait4(process.pid, 0)
     if status:

@@ -30,12 +30,16 @@ def compare(folder: Path, size: str, thread_counts: list[int], missing_rate: flo
         **scenario,
     )
     run = folder / "run"
-    popstrata.run(folder / "study.bed", K=3, out=run, seed=1, sweeps=20, max_set_size=0, quiet=True)
+    popstrata.run(
+        folder / "study.bed", K=3, out=run, seed=1, sweeps=20, max_set_size=0, quiet=True, no_report=True
+    )
     for threads in thread_counts:
         began = time.perf_counter()
-        popstrata.resume(run, threads=threads, quiet=True)
+        popstrata.resume(run, threads=threads, quiet=True, no_report=True)
         python = time.perf_counter() - began
-        command = timed(sys.executable, "-m", "popstrata", "resume", run, "--threads", threads)[0]
+        command = timed(
+            sys.executable, "-m", "popstrata", "resume", run, "--threads", threads, "--no-report"
+        )[0]
         files = "--bfile", folder / "study", "--covar", run / "plink_covariates.txt", "--out", folder / "glm"
         peer = timed(plink.program("2"), *files, "--glm", "hide-covar", "--threads", threads)[0]
         print(

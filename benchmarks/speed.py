@@ -89,9 +89,9 @@ def whole_runs(scratch: Path) -> None:
         study = simulate_study(Scenario(individuals, loci), FIRST_SEED)
         bed, out = write_study(study, scratch), scratch / "run"
         python, result = seconds(
-            popstrata.run, bed, K=2, seed=1, threads=1, quiet=True, out=out, overwrite=True
+            popstrata.run, bed, K=2, seed=1, threads=1, quiet=True, out=out, overwrite=True, no_report=True
         )
-        words = f"run {bed} -K 2 --seed 1 --threads 1 --quiet --out {out} --overwrite".split()
+        words = f"run {bed} -K 2 --seed 1 --threads 1 --quiet --no-report --out {out} --overwrite".split()
         command, _ = seconds(
             subprocess.run, [sys.executable, "-m", "popstrata", *words], check=True, capture_output=True
         )

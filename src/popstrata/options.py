@@ -17,6 +17,13 @@ def flag(entry: Any) -> str:
     return str(entry.metadata.get("flag", "--" + entry.name.replace("_", "-")))
 
 
+def described(entry: Any) -> str:
+    """A dataclass field's help, with its default."""
+    shown = ",".join(map(str, entry.default)) if isinstance(entry.default, tuple) else entry.default
+    has_default = shown not in (None, "") and shown is not False
+    return str(entry.metadata["help"]) + f" (default: {shown})" * has_default
+
+
 class Checked:
     """Checks for frozen dataclasses of options. Values are made plain, so that they can be saved as JSON."""
 

@@ -54,7 +54,7 @@ def structure(
     K, loci, individuals, genotypes, out and seed are its flags -K, -L, -N, -i, -o and -D. As in STRUCTURE,
     stratparams is not read, and earlier result files are replaced. The same call continues a stopped run.
     """
-    machine = asdict(Resources(threads, memory, checkpoint_every, quiet))
+    machine = asdict(Resources(threads, memory, checkpoint_every, no_report=True, quiet=quiet))
     flags = {"MAXPOPS": K, "NUMLOCI": loci, "NUMINDS": individuals}
     flags_by_key = {**flags, "INFILE": genotypes, "OUTFILE": out, "SEED": seed}
     with reporting(quiet):

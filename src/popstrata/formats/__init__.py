@@ -1,5 +1,5 @@
 """Files in and out, one module a format."""
 
-from popstrata.formats.source import ReadOptions
+from popstrata.formats.read_options import ReadOptions
 
 __all__ = ["ReadOptions"]

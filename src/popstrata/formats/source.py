@@ -5,34 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from popstrata.formats.read_options import ReadOptions as ReadOptions
 from popstrata.genotypes import UNLABELLED, CallBlock, Loci, Samples
-from popstrata.options import option
 from popstrata_kernels.arrays import I8, I64, Array
 
 MAX_ALLELES = 32_767
 # Larger blocks are no quicker, because they leave the processor's cache.
 _MAX_BLOCK_BYTES = 1 << 25
 _LOCUS_BYTES = 1_000  # names as Python objects, and the tallies of packing
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    """How to read the input. What is None is inferred from the file."""
-
-    format: str | None = option(None, "bed, ped, vcf, structure or npy, where name and content mislead")
-    mainparams: str | None = option(None, "STRUCTURE format: a mainparams file that gives the layout")
-    header_rows: int | None = option(None, "STRUCTURE format: rows above the first individual, names first")
-    leading_columns: int | None = option(
-        None, "STRUCTURE format: columns before the first locus, the ID included"
-    )
-    id_column: int | None = option(
-        None, "STRUCTURE format: 1 if the first column holds IDs, 0 if there are none"
-    )
-    population_column: int | None = option(None, "STRUCTURE format: the column of populations, or 0 for none")
-    phenotype_column: int | None = option(None, "STRUCTURE format: the column of case/control labels")
-    rows_per_individual: int | None = option(None, "STRUCTURE format: 1, or the ploidy")
-    ploidy: int | None = option(None, "STRUCTURE format: allele copies at a locus")
-    missing_code: int | None = option(None, "STRUCTURE format: the number that marks a missing allele")
 
 
 @dataclass(frozen=True)
