@@ -1,3 +1,3 @@
-from popstrata.cli import main
+from popstrata.cli import program
 
-raise SystemExit(main())
+raise SystemExit(program())

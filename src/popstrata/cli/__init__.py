@@ -1,5 +1,7 @@
 """The command line: arguments, printing and exit codes."""
 
+import gc
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -65,8 +67,17 @@ def _report_assignment(summary: dict[str, Any], folder: object) -> str:
     )
 
 
+def _function_of(command: str) -> Any:
+    """Loads the libraries. A program does that with the collector off, as they leave it nothing to find."""
+    function = getattr(popstrata, "import_" if command == "import" else command)
+    if not gc.isenabled():
+        gc.freeze()
+        gc.enable()
+    return function
+
+
 def _execute(command: str, options: dict[str, Any]) -> str:
-    outcome = getattr(popstrata, "import_" if command == "import" else command)(**options)
+    outcome = _function_of(command)(**options)
     if command in ("run", "resume"):
         return _report_run(outcome.summary, outcome.folder)
     if command == "pairs":
@@ -102,6 +113,17 @@ def main(words: Sequence[str] | None = None) -> int:
     return 0
 
 
+def program(*first_words: str) -> int:
+    """`main`, in a process that does nothing else, which can then start and end sooner."""
+    # Each copy of OpenBLAS would start a spinning thread for each core, and runs use only one of them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.disable()
+    try:
+        return main([*first_words, *sys.argv[1:]])
+    finally:
+        gc.freeze()  # or Python would take every library apart, object by object
+
+
 def structure_main() -> int:
     """For wrappers that take the path of one program in STRUCTURE's place."""
-    return main(["structure", *sys.argv[1:]])
+    return program("structure")
