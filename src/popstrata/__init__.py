@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from popstrata.errors import InputError, Interrupted
 
 if TYPE_CHECKING:
-    from popstrata.api import assign, import_, load, pairs, resume, run, simulate
+    from popstrata.api import assign, import_, load, pairs, report, resume, run, simulate
     from popstrata.compatibility import structure
     from popstrata.demonstration import demo
     from popstrata.result import Assignment, Result
@@ -22,6 +22,7 @@ __all__ = [
     "import_",
     "load",
     "pairs",
+    "report",
     "resume",
     "run",
     "simulate",

@@ -1,5 +1,6 @@
 """The functions behind the commands."""
 
+import difflib
 import logging
 import os
 import tempfile
@@ -10,23 +11,25 @@ from typing import Any
 
 import numpy as np
 
+from popstrata import keywords
 from popstrata.candidates import AUTO, Candidates
 from popstrata.driver import inputs
 from popstrata.driver.interrupts import Interrupts
 from popstrata.driver.pairs import scan_pairs
 from popstrata.driver.progress import reporting
+from popstrata.driver.report import draw_report, report_if_wanted
 from popstrata.driver.runs import Run
 from popstrata.errors import InputError
 from popstrata.files import remove_partials
 from popstrata.formats import ReadOptions
 from popstrata.formats.structure.mainparams import read_mainparams
+from popstrata.keywords import PathLike as PathLike
+from popstrata.keywords import takes
 from popstrata.result import Assignment, Result
 from popstrata.settings import AssignOptions, PairOptions, Resources, Settings, Sheets, draw_seed
 from popstrata.simulation import Scenario, Study, simulate_study, write_study
 
 log = logging.getLogger("popstrata")
-
-PathLike = str | os.PathLike[str]
 
 
 def _plain(value: Any) -> Any:
@@ -43,9 +46,9 @@ def _sorted_into(options: dict[str, Any], *kinds: Any) -> list[Any]:
     """Make each dataclass from the options that are its fields."""
     names = [{option.name for option in fields(kind)} for kind in kinds]
     if unknown := sorted(set(options).difference(*names)):
-        raise InputError(
-            f"There is no option {unknown[0]}. The options are: {', '.join(sorted(set().union(*names)))}."
-        )
+        known = sorted(set().union(*names))
+        guess = "".join(f" Did you mean {name}?" for name in difflib.get_close_matches(unknown[0], known, 1))
+        raise InputError(f"There is no option {unknown[0]}.{guess} The options are: {', '.join(known)}.")
     plain = {name: _plain(value) for name, value in options.items()}
     return [
         kind(**{name: plain[name] for name in own & set(plain)})
@@ -53,6 +56,7 @@ def _sorted_into(options: dict[str, Any], *kinds: Any) -> list[Any]:
     ]
 
 
+@takes(keywords.RunKeywords)
 def run(
     genotypes: Any,
     *,
@@ -65,10 +69,8 @@ def run(
     """Infer the populations and their causal loci. K is a number, several (`"1-8"`, `range(1, 9)`) or "auto".
 
     `genotypes` is a path, a list of paths, or an array of individuals by loci. `labels` has 1 for each case
-    and 0 for each control. Without `out` nothing is kept on disk. The other options are those of
-    `popstrata run`, with underscores for hyphens. `populations` may also be one group name an individual,
-    `covar` an array or a DataFrame with one row an individual, and `recessive` one allele a locus.
-    `reference` says for each individual whether its group is its population.
+    and 0 for each control. `out` is the folder for the results and their report, and `overwrite` replaces
+    an earlier run there. Without `out` nothing is kept on disk.
     """
     groups, covariates, recessive = (
         None if isinstance(options.get(name), str | os.PathLike) else options.pop(name, None)
@@ -84,45 +86,55 @@ def run(
         manifest = inputs.describe(arrays, settings, candidates, read_options, sheets)
         if out is not None:
             Run(Path(out), resources).start(manifest, arrays, overwrite)
-            return load(out)
+            return _reported(out, resources)
         with tempfile.TemporaryDirectory(prefix="popstrata-") as folder:
             Run(Path(folder), resources, durable=False).start(manifest, arrays, overwrite)
             result = load(folder)
-            for own in (result, *result.by_K.values()):
-                own.folder = None
+            result.detach()
     return result
 
 
+@takes(keywords.ResumeKeywords)
 def resume(folder: PathLike, *, sweeps: int | None = None, **options: Any) -> Result:
-    """Continue a run, or extend it to `sweeps` in all with the same burn-in.
-
-    The options are threads, memory, checkpoint_every and quiet.
-    """
+    """Continue a run, or extend it to `sweeps` in all with the same burn-in."""
     (resources,) = _sorted_into(options, Resources)
     with reporting(resources.quiet):
         Run(Path(folder), resources).resume(sweeps)
+        return _reported(folder, resources)
+
+
+def _reported(folder: PathLike, resources: Resources) -> Result:
+    report_if_wanted(Path(folder), resources)
     return load(folder)
 
 
+def report(folder: PathLike, *, memory: str | int | None = None, quiet: bool = False) -> Path:
+    """Write a finished run's report.html and figures again, and return the page's path."""
+    if not isinstance(folder, str | os.PathLike):
+        raise InputError("A report needs the folder of a run. Give that run out=, and name it here.")
+    with reporting(quiet):
+        return draw_report(Path(folder), Resources(memory=memory, quiet=quiet))
+
+
+@takes(keywords.PairKeywords)
 def pairs(folder: PathLike, **options: Any) -> Result:
     """Test all pairs of loci for interaction, given a finished run. The result's `pairs` lists the best.
 
-    The options are max_p, max_pairs, threads, memory, checkpoint_every and quiet. A scan that was stopped
-    continues when it is called again.
+    A scan that was stopped continues when it is called again.
     """
     listing, resources = _sorted_into(options, PairOptions, Resources)
     with reporting(resources.quiet):
         scan_pairs(Path(folder), listing, resources)
-    return load(folder)
+        return _reported(folder, resources)
 
 
+@takes(keywords.AssignKeywords)
 def assign(
     folder: PathLike, genotypes: Any, out: PathLike | None = None, *, overwrite: bool = False, **options: Any
 ) -> Assignment:
     """Assign new individuals to the populations of the finished run in `folder`, which is not changed.
 
-    `genotypes` is as for `run`. Without `out` nothing is kept on disk. The options are min_loci, draws,
-    interval, threads, memory and quiet, and those for reading files.
+    `genotypes` is as for `run`. Without `out` nothing is kept on disk.
     """
     from popstrata.driver.assignment.assigner import Assigner  # only this command needs pandas from the start
 
@@ -133,7 +145,8 @@ def assign(
         place = Path(scratch if out is None else out)
         Assigner(Path(folder), place, own, resources).assign(genotypes, read_options, overwrite)
         assignment = Assignment(place)
-    assignment.folder = None if out is None else place
+        if out is None:
+            assignment.detach()
     return assignment
 
 
@@ -142,6 +155,7 @@ def load(folder: PathLike) -> Result:
     return Result(Path(folder))
 
 
+@takes(keywords.ImportKeywords)
 def import_(
     genotypes: Any, *, out: PathLike, labels: Any = None, overwrite: bool = False, **options: Any
 ) -> Path:
@@ -166,12 +180,13 @@ def import_(
     return Path(out)
 
 
+@takes(keywords.SimulateKeywords)
 def simulate(
     *, out: PathLike | None = None, seed: int | None = None, overwrite: bool = False, **scenario: Any
 ) -> Study:
     """Simulate a study, and with `out` write it there as PLINK files beside the truth.
 
-    The options are the fields of `popstrata.simulation.Scenario`, whose defaults are the paper's.
+    The defaults are the paper's scenario.
     """
     if (
         out is not None

@@ -1,19 +1,24 @@
 """A finished run, as Python sees it."""
 
 import json
+import re
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from popstrata.errors import InputError
-from popstrata.formats.result_tables import parse_table
+from popstrata.formats.result_tables import parse_blocks
 from popstrata.formats.traces import parse_traces
+from popstrata.snapshots import Snapshot
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from popstrata.reports.figures.plots import Plots
+
 VERSION = 3
-SUMMARY, TRACES = "summary.json", "traces.nc"
+SUMMARY, TRACES, MANIFEST = "summary.json", "traces.nc", "run.json"
 TABLES = (
     *(
         "membership",
@@ -32,6 +37,7 @@ STATISTICS, PLINK_COVARIATES = "summary_statistics.tsv", "plink_covariates.txt"
 Q_FILE, P_FILE, REPLICATES = "ancestry.Q", "ancestry.P", "replicates"
 PAIRS, PAIR_SUMMARY = "pairs.tsv", "pairs.json"
 ASSIGNMENT, ASSIGNMENT_VERSION = "assignment.json", 1
+_CELLS_AT_ONCE = 500_000
 
 
 def mode_folder(folder: Path, rank: int) -> Path:
@@ -62,17 +68,38 @@ def read_summary(folder: Path, name: str = SUMMARY, version: int = VERSION) -> d
 
 
 class Tables:
-    """The tables of one mode. They are read at once and parsed when first used."""
+    """The tables of one mode. Each is parsed when first used."""
 
     def __init__(self, folder: Path, names: list[str]) -> None:
-        self._content = {name: (folder / f"{name}.tsv").read_bytes() for name in names}
+        self.folder: Path | None = folder
+        self._content = {name: Snapshot(folder / f"{name}.tsv") for name in names}
         self._parsed: dict[str, pd.DataFrame] = {}
 
-    def _table(self, name: str) -> "pd.DataFrame":
+    @property
+    def tables(self) -> list[str]:
+        """The names of the tables that there are."""
+        return list(self._content)
+
+    def blocks(self, name: str, columns: str = ".*") -> Iterator["pd.DataFrame"]:
+        """A table too large to hold, some rows at a time. `columns` is a pattern for their whole names."""
+        return parse_blocks(
+            self._file(name).open(), lambda own: bool(re.fullmatch(columns, own)), _CELLS_AT_ONCE
+        )
+
+    def detach(self) -> None:
+        """Take everything into memory, so that the folder can be removed."""
+        self.folder = None
+        for file in self._content.values():
+            file.release()
+
+    def _file(self, name: str) -> Snapshot:
         if name not in self._content:
             raise AttributeError(f"This run has no {name} table. It has: {', '.join(self._content)}.")
+        return self._content[name]
+
+    def _table(self, name: str) -> "pd.DataFrame":
         if name not in self._parsed:
-            self._parsed[name] = parse_table(self._content[name])
+            self._parsed[name] = next(parse_blocks(self._file(name).open()))
         return self._parsed[name]
 
     @property
@@ -145,8 +172,6 @@ class Assignment(Tables):
     """New individuals' `membership`, and under admixed ancestry their `membership_intervals`."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder: Path | None = folder
-        self._source = folder.absolute()
         self.summary = read_summary(folder, ASSIGNMENT, ASSIGNMENT_VERSION)
         super().__init__(folder, self.summary["tables"])
 
@@ -160,7 +185,6 @@ class Result(Tables):
     """The best mode's tables, with the summary and traces. Later changes to the folder do not affect it."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder: Path | None = folder
         self._source = folder.absolute()
         self.summary = read_summary(folder)
         try:
@@ -169,14 +193,50 @@ class Result(Tables):
             names = self.summary.get("tables_of_each_mode", names)
             others = range(1, len(self.summary["modes"]))
             self.modes: list[Tables] = [self, *(Tables(mode_folder(folder, rank), names) for rank in others)]
-            self._traces = (folder / TRACES).read_bytes()
+            self._traces = Snapshot(folder / TRACES)
+            self._manifest = Snapshot(folder / MANIFEST) if (folder / MANIFEST).exists() else None
             self.pair_summary: dict[str, Any] | None = None
             """The number of tests, the threshold and the best pairs, once `pairs` has been run."""
             if (folder / PAIR_SUMMARY).exists() and (folder / PAIRS).exists():
                 self.pair_summary = json.loads((folder / PAIR_SUMMARY).read_bytes())
-                self._content["pairs"] = (folder / PAIRS).read_bytes()
+                self._content["pairs"] = Snapshot(folder / PAIRS)
         except (OSError, KeyError, TypeError, json.JSONDecodeError) as error:
             raise not_whole(folder, error) from error
+
+    def detach(self) -> None:
+        super().detach()
+        for part in (*self.modes[1:], *self.by_K.values()):
+            part.detach()
+        for file in filter(None, (self._traces, self._manifest)):
+            file.release()
+
+    @cached_property
+    def plot(self) -> "Plots":
+        """The report's figures, as in `result.plot.ancestry()`."""
+        from popstrata.reports.figures.plots import Plots  # matplotlib is slow to load
+
+        return Plots(self)
+
+    @cached_property
+    def _request(self) -> dict[str, Any]:
+        saved = json.loads(self._manifest.read()) if self._manifest else {}
+        return {name: saved[name] for name in ("groups", "labels", "sheets") if name in saved}
+
+    @property
+    def sample_groups(self) -> list[str]:
+        """Each sample's known group, or "", in the order of `membership`."""
+        return self._request.get("groups") or [""] * self.summary["individuals"]
+
+    @property
+    def labels(self) -> list[int]:
+        """Each sample's label as it was analysed: 1 for a case, 0 for a control and -1 for neither."""
+        return self._request.get("labels") or [-1] * self.summary["individuals"]
+
+    @property
+    def trait(self) -> str | None:
+        """The name of the labels' column, if one was given."""
+        name: str | None = self._request.get("sheets", {}).get("pheno_name")
+        return name
 
     @property
     def sample_quality(self) -> "pd.DataFrame":
@@ -211,7 +271,7 @@ class Result(Tables):
     @cached_property
     def traces(self) -> "pd.DataFrame":
         """One row for each kept sweep of each chain."""
-        return parse_traces(self._traces)
+        return parse_traces(self._traces.read())
 
     @property
     def pairs(self) -> "pd.DataFrame":
@@ -226,3 +286,9 @@ class Result(Tables):
             f"{summary['loci']} loci, {len(summary['signals'])} signals, "
             f"{state} after {summary['sweeps']} sweeps>"
         )
+
+    def _repr_html_(self) -> str:
+        """For notebooks: the findings, and whether they can be trusted."""
+        from popstrata.reports.page.opening import for_notebook
+
+        return for_notebook(self)

@@ -5,11 +5,13 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import popstrata
 from popstrata.cli.arguments import parse
 from popstrata.errors import InputError, Interrupted
+from popstrata.reports import PAGE, is_drawn
 
 _MOST_SIGNALS_SHOWN = 10
 _CRITERIA = {"log_evidence": "Ln P(D)", "delta_K": "ΔK", "held_out_fit": "held-out fit"}
@@ -19,7 +21,7 @@ def _where(population: str) -> str:
     return "all populations" if population == "all" else f"population {population}"
 
 
-def _report_run(summary: dict[str, Any], folder: object) -> str:
+def _report_run(summary: dict[str, Any], folder: Path) -> str:
     shares = ", ".join(f"{share:.1%}" for share in summary["population_shares"])
     state = "Converged" if summary["converged"] else "Not converged"
     steps = "steps" if summary["settings"]["method"] == "point" else "sweeps"
@@ -40,7 +42,8 @@ def _report_run(summary: dict[str, Any], folder: object) -> str:
             f"Loci with p_any below {tests['threshold']:.2g}: "
             f"{tests['significant_loci']:,} of {tests['loci_tested']:,}.{inflation}"
         )
-    return "\n".join([*lines, f"Results are in {folder}"])
+    page = [f"Open {folder / PAGE}"] * is_drawn(folder / PAGE)
+    return "\n".join([*lines, f"Results are in {folder}", *page])
 
 
 def _report_pairs(summary: dict[str, Any], table: object) -> str:
@@ -86,7 +89,7 @@ def _execute(command: str, options: dict[str, Any]) -> str:
         return _report_assignment(outcome.summary, outcome.folder)
     if command == "simulate":
         return f"Wrote study.bed, .bim and .fam and the truth to {options['out']} (seed {outcome.seed})"
-    return f"Wrote {outcome}" if command == "import" else str(outcome)
+    return f"Wrote {outcome}" if command in ("import", "report") else str(outcome)
 
 
 def main(words: Sequence[str] | None = None) -> int:

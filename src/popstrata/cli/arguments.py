@@ -60,6 +60,11 @@ def _resume(groups: Groups) -> None:
     groups.add_fields(_MACHINE, Resources)
 
 
+def _report(groups: Groups) -> None:
+    groups.add(_MAIN, "folder", "the folder of a finished run", metavar="DIR")
+    _add_machine(groups, "memory quiet")
+
+
 def _pairs(groups: Groups) -> None:
     groups.add(_MAIN, "folder", "the folder of a finished run with labels", metavar="DIR")
     groups.add_fields("listing", PairOptions)
@@ -140,6 +145,12 @@ COMMANDS = {
         "DIR",
         _resume,
         {"After an interruption": "run1", "Run on": "run1 --sweeps 40000"},
+    ),
+    "report": Command(
+        "write a run's report.html and figures again",
+        "DIR",
+        _report,
+        {"After a run with --no-report": "run1"},
     ),
     "pairs": Command(
         "test all pairs of loci for interaction, given a finished run",

@@ -12,6 +12,7 @@ from popstrata.driver import adjustment, checkpoint, covariate_file, survey_file
 from popstrata.driver.manifest import NAME, Manifest
 from popstrata.errors import InputError
 from popstrata.files import remove_partials
+from popstrata.reports import report_files
 
 STORE = "genotypes.h5"
 PAIR_PROGRESS = "pairs.progress.h5"
@@ -66,7 +67,8 @@ def outputs(folder: Path) -> list[Path]:
 
 def _own_files(folder: Path) -> list[Path]:
     replicates = sorted(folder.glob(f"{result.REPLICATES}/K[0-9]*_r[0-9]*.Q"))
-    return [folder / name for name in _FILES if (folder / name).exists()] + _mode_tables(folder) + replicates
+    named = [folder / name for name in _FILES if (folder / name).exists()]
+    return named + _mode_tables(folder) + replicates + report_files(folder)
 
 
 def _grid_files(folder: Path) -> tuple[list[Path], list[Path]]:
@@ -164,6 +166,9 @@ def remove_stale_pairs(folder: Path, sweeps: int) -> None:
 
 
 def remove_pairs(folder: Path) -> None:
+    """And the report, which is out of date whenever they are."""
+    for path in report_files(folder):
+        remove(path, folder)
     for name in _PAIR_FILES:
         (folder / name).unlink(missing_ok=True)
 

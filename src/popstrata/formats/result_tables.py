@@ -2,10 +2,11 @@
 
 import io
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
@@ -95,22 +96,33 @@ def write_table(path: Path, blocks: Iterable[Columns], missing: str = "NA", digi
                 file.write("\n".join(map("\t".join, zip(*pieces, strict=True))) + "\n")
 
 
-def parse_table(content: bytes) -> "pd.DataFrame":
-    """Text stays text: an ID of 006 or NA is read as written."""
+def parse_blocks(
+    file: IO[bytes], wanted: Callable[[str], bool] | None = None, cells: int = sys.maxsize
+) -> Iterator["pd.DataFrame"]:
+    """The wanted columns, about so many cells at a time. An ID of 006 or NA is read as written."""
     import pandas as pd
 
-    names = content[: content.index(b"\n")].decode().split("\t")
-    text = [name for name in names if name in TEXT_COLUMNS]
-    missing = {name: ["NA"] for name in names if name not in TEXT_COLUMNS}
-    table = pd.read_csv(
-        io.BytesIO(content),
+    names = file.readline().decode().rstrip("\r\n").split("\t")
+    chosen = list(filter(wanted, names))
+    text = [name for name in chosen if name in TEXT_COLUMNS]
+    with pd.read_csv(
+        file,
         sep="\t",
+        names=names,
+        usecols=chosen,
         dtype=dict.fromkeys(text, str),
         keep_default_na=False,
-        na_values=missing,
-    )
-    for name in text if b"'" in content else ():
-        table[name] = table[name].map(
-            lambda cell: cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell
-        )
-    return table
+        na_values={name: ["NA"] for name in chosen if name not in TEXT_COLUMNS},
+        chunksize=max(cells // len(names), 1),
+    ) as blocks:
+        for table in blocks:
+            for name in text:
+                if "'" in "".join(table[name].tolist()):
+                    table[name] = table[name].map(
+                        lambda cell: cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell
+                    )
+            yield table
+
+
+def parse_table(content: bytes) -> "pd.DataFrame":
+    return next(parse_blocks(io.BytesIO(content)))

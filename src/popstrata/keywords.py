@@ -1,0 +1,102 @@
+"""The functions' keywords, for editors and `help()`. They are the fields of the option dataclasses.
+
+A type checker takes a function's parameters from its class here, so a new field needs no other change.
+"""
+
+import inspect
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, ParamSpec, TypeVar
+
+from popstrata.candidates import AUTO, Candidates
+from popstrata.formats import ReadOptions
+from popstrata.options import described, option
+from popstrata.settings import AssignOptions, PairOptions, Resources, Settings, Sheets
+from popstrata.simulation import Scenario
+
+PathLike = str | os.PathLike[str]
+_Keywords, _Returned = ParamSpec("_Keywords"), TypeVar("_Returned")
+
+
+def takes(
+    keywords: Callable[_Keywords, object],
+) -> Callable[[Callable[..., _Returned]], Callable[_Keywords, _Returned]]:
+    """Spell out a function's `**options` as the fields of a dataclass."""
+
+    def spell_out(function: Any) -> Any:
+        signature = inspect.signature(function)
+        own = [each for each in signature.parameters.values() if each.kind is not each.VAR_KEYWORD]
+        more = [entry for entry in fields(keywords) if entry.name not in signature.parameters]  # type: ignore[arg-type]
+        kind = inspect.Parameter.KEYWORD_ONLY
+        added = [
+            inspect.Parameter(each.name, kind, default=each.default, annotation=each.type) for each in more
+        ]
+        function.__signature__ = signature.replace(parameters=own + added)
+        lines = "".join(f"\n{entry.name}\n    {described(entry)}" for entry in more)
+        function.__doc__ = f"{inspect.getdoc(function)}\n\nOther Parameters\n----------------{lines}"
+        return function
+
+    return spell_out
+
+
+@dataclass(frozen=True)
+class _Genotypes:
+    genotypes: Any
+
+
+@dataclass(frozen=True)
+class _Folder:
+    folder: PathLike
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Output:
+    out: PathLike | None = None
+    overwrite: bool = False
+
+
+# Fields come in the reverse order of the bases, so the positional ones are last here.
+@dataclass(frozen=True, kw_only=True)
+class RunKeywords(_Output, Resources, ReadOptions, Settings, Sheets, Candidates, _Genotypes):  # type: ignore[misc]
+    K: int | str | Iterable[int] = AUTO  # type: ignore[assignment]
+    labels: Any = None
+    pheno: PathLike | None = option(
+        None, "a sheet of case/control labels (default: those in the genotype file)"
+    )  # type: ignore[assignment]
+    covar: Any = option(None, "covariates: a sheet, or an array or DataFrame with a row for each individual")
+    covar_name: str | Sequence[str] | None = option(None, "its columns (default: all but IDs and labels)")  # type: ignore[assignment]
+    populations: Any = option(None, "known sampling groups: a sheet, or a name for each individual")
+    recessive: Any = option(None, "recessive or null alleles: a sheet, or an allele for each locus")
+    reference: Any = option(None, "for each individual, whether its group is its population")
+    expected_set_size: float | Sequence[float] = option(2.0, "η: a set's mean size; one, or one a population")  # type: ignore[assignment]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResumeKeywords(Resources, _Folder):
+    sweeps: int | None = None
+
+
+@dataclass(frozen=True)
+class PairKeywords(Resources, PairOptions, _Folder):
+    pass
+
+
+@dataclass(frozen=True)
+class _NewIndividuals(_Genotypes, _Folder):
+    out: PathLike | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class AssignKeywords(Resources, ReadOptions, AssignOptions, _NewIndividuals):
+    overwrite: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImportKeywords(_Output, Resources, ReadOptions, Sheets, _Genotypes):
+    labels: Any = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SimulateKeywords(_Output, Scenario):
+    seed: int | None = None

@@ -1,0 +1,1 @@
+"""The figures. They use neither pyplot nor any other global state of matplotlib."""

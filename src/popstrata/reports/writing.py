@@ -1,0 +1,74 @@
+"""Writes the page and its figures. The files hold no date, so the same results give the same bytes."""
+
+import io
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.backends.backend_pdf import FigureCanvasPdf
+from matplotlib.figure import Figure
+from PIL import Image, PngImagePlugin
+
+from popstrata.files import remove_partials, written_whole
+from popstrata.reports import FIGURES, MARK, PAGE, is_drawn, report_files
+from popstrata.reports.page.document import Page
+from popstrata.result import Result
+
+log = logging.getLogger("popstrata")
+
+_DOTS_IN_PDF = 300  # for clouds of points, which alone are not vectors
+
+
+def _png(image: Image.Image, level: int) -> bytes:
+    file, text = io.BytesIO(), PngImagePlugin.PngInfo()
+    text.add_text("Software", MARK)
+    image.save(file, "png", pnginfo=text, compress_level=level, dpi=image.info.get("dpi"))
+    return file.getvalue()
+
+
+def _pixels(figure: Figure) -> Image.Image:
+    content, size = FigureCanvasAgg(figure).print_to_buffer()  # type: ignore[no-untyped-call]
+    image = Image.frombytes("RGB", size, content, "raw", "RGBX")
+    image.info["dpi"] = figure.dpi, figure.dpi
+    return image
+
+
+def _pdf(figure: Figure) -> bytes:
+    """Unlike `savefig`, the canvas draws once and takes no notice of the user's settings for saving."""
+    file = io.BytesIO()
+    figure.set_dpi(_DOTS_IN_PDF)
+    FigureCanvasPdf(figure).print_pdf(file, metadata={"Creator": MARK, "CreationDate": None})
+    return file.getvalue()
+
+
+class _Writer:
+    def __init__(self, folder: Path) -> None:
+        self._folder, self.written = folder, set[Path]()
+
+    def write(self, path: Path, content: Callable[[], bytes]) -> None:
+        if path.exists() and not is_drawn(path):
+            log.warning(
+                f"{path} is not popstrata's, so it was kept. Move it aside, and run `popstrata report`."
+            )
+            return
+        path.parent.mkdir(exist_ok=True)
+        remove_partials(path)
+        with written_whole(path) as partial:
+            partial.write_bytes(content())
+        self.written.add(path)
+
+    def figure(self, name: str, figure: Figure) -> bytes:
+        """The page's copy has 256 colours, which makes it a third of the size."""
+        image = _pixels(figure)
+        self.write(self._folder / FIGURES / f"{name}.png", lambda: _png(image, 3))
+        self.write(self._folder / FIGURES / f"{name}.pdf", lambda: _pdf(figure))
+        return _png(image.quantize(method=Image.Quantize.FASTOCTREE), 6)
+
+
+def write_report(folder: Path) -> None:
+    writer = _Writer(folder)
+    page = Page(Result(folder), writer.figure).html()
+    writer.write(folder / PAGE, page.encode)
+    for path in set(report_files(folder)) - writer.written:
+        path.unlink()
