@@ -13,7 +13,7 @@ import numpy as np
 
 from popstrata_kernels import maths, simd
 from popstrata_kernels.arrays import F32, F64, I32, U32
-from popstrata_kernels.bits import index
+from popstrata_kernels.bits import index, opaque
 from popstrata_kernels.copies import (
     FIRST,
     FIRST_OTHER,
@@ -21,14 +21,16 @@ from popstrata_kernels.copies import (
     SECOND_OTHER,
     TILE,
     Copies,
+    aligned_zeros,
     by_row,
     complement,
     own_frequency,
 )
 from popstrata_kernels.jit import allocating, inlined, kernel, subroutine
+from popstrata_kernels.masks import where
 from popstrata_kernels.product import on_grid
 
-_ROWS = 32
+_ROWS = 64
 _MANTISSA_BITS, _MANTISSA, _BITS_OF_ONE, _EXPONENT_OF_ONE = 23, 0x7FFFFF, 0x3F800000, 127
 
 
@@ -37,8 +39,8 @@ def by_copy(bits: U32, row: int, if_allele: Any, if_other: Any, if_neither: Any)
     """A value for each of a row's two copies."""
     own = bits[index(row)]
     return (
-        simd.where(own[FIRST], if_allele, simd.where(own[FIRST_OTHER], if_other, if_neither)),
-        simd.where(own[SECOND], if_allele, simd.where(own[SECOND_OTHER], if_other, if_neither)),
+        where(own[FIRST], if_allele, where(own[FIRST_OTHER], if_other, if_neither)),
+        where(own[SECOND], if_allele, where(own[SECOND_OTHER], if_other, if_neither)),
     )
 
 
@@ -73,7 +75,7 @@ def add_log_likelihoods(copies: Copies, proportions: F32, frequencies: F32, tota
 
 
 @subroutine
-def fill_derivatives(bits: U32, proportions: F32, frequencies: F32, second_order: bool, values: F32) -> None:
+def _fill_derivatives(bits: U32, proportions: F32, frequencies: F32, second_order: bool, values: F32) -> None:
     """Set values[row, lane] to the slope of ln L in an individual's own frequency, or to its curvature."""
     zero = simd.zeros(values, TILE)
     for row in range(bits.shape[0]):
@@ -88,35 +90,65 @@ def fill_derivatives(bits: U32, proportions: F32, frequencies: F32, second_order
 
 
 @subroutine
-def add_weighted(values: F32, weights: F32, sums: F32) -> None:
-    """sums[column, lane] += weights[row, column] · values[row, lane], over the rows of `weights`."""
+def _add_weighted(values: F32, weights: F32, sums: F32) -> None:
+    """sums[column, lane] += weights[row, column] · values[row, lane]. Rows and columns come in pairs."""
     zero = simd.zeros(values, TILE)
-    for column in range(weights.shape[1]):
-        even, odd = simd.load(zero, sums, column * TILE), zero
-        for row in range(weights.shape[0]):
-            even, odd = odd, even + simd.load(zero, values, row * TILE) * weights[row, column]
-        simd.store(sums, column * TILE, even + odd)
+    for column in range(0, weights.shape[1], 2):
+        left, right = simd.load(zero, sums, column * TILE), simd.load(zero, sums, (column + 1) * TILE)
+        odd_left = odd_right = zero
+        for row in range(0, weights.shape[0], 2):
+            even, odd = simd.load(zero, values, row * TILE), simd.load(zero, values, (row + 1) * TILE)
+            own, below = weights[index(row)], weights[index(row + 1)]
+            left, right = left + even * own[index(column)], right + even * own[index(column + 1)]
+            odd_left = odd_left + odd * below[index(column)]
+            odd_right = odd_right + odd * below[index(column + 1)]
+        simd.store(sums, column * TILE, left + odd_left)
+        simd.store(sums, (column + 1) * TILE, right + odd_right)
+
+
+@inlined
+def _n_columns(n_populations: int, second_order: bool) -> int:
+    count = n_populations * (n_populations - 1) // 2 if second_order else n_populations - 1
+    return count + count % 2
 
 
 @allocating
 def _contrasts(frequencies: F32, second_order: bool) -> F32:
-    """Frequencies [row, population] less their mean, which proportions cannot feel, or their products."""
+    """Frequencies [row, population] less their mean, which proportions cannot feel, or their products.
+
+    They sum to 0, so the last population's are left out.
+    """
     n_rows, n_populations = frequencies.shape
-    centred = np.empty_like(frequencies)
+    result = np.zeros((n_rows + n_rows % 2, _n_columns(n_populations, second_order)), np.float32)
     for row in range(n_rows):
-        mean = np.float32(0)
+        own, mean, column = frequencies[row], np.float32(0), 0
         for k in range(n_populations):
-            mean += frequencies[row, k]
-        for k in range(n_populations):
-            centred[row, k] = frequencies[row, k] - mean / np.float32(n_populations)
-    if not second_order:
-        return centred
-    products = np.empty((n_rows, n_populations**2), np.float32)
-    for row in range(n_rows):
-        for j in range(n_populations):
-            for k in range(n_populations):
-                products[row, j * n_populations + k] = centred[row, j] * centred[row, k]
-    return products
+            mean += own[index(opaque(k))]
+        mean /= np.float32(n_populations)
+        for j in range(n_populations - 1):
+            for k in range(j + 1 if second_order else 1):
+                factor = own[index(opaque(k))] - mean if second_order else np.float32(1)
+                result[row, index(column)] = (own[j] - mean) * factor
+                column += 1
+    return result
+
+
+@subroutine
+def _add_with_last(sums: F32, column: int, totals: F64, place: int, last: int, first: int) -> None:
+    for i in range(TILE):
+        value = on_grid(sums[index(column), i])
+        totals[index(place), index(first + i)] += value
+        totals[index(last), index(first + i)] -= value
+
+
+@subroutine
+def _add_curvatures(sums: F32, n_populations: int, totals: F64, first: int) -> None:
+    last = n_populations - 1
+    for j in range(last):
+        for k in range(last):
+            column, row = max(j, k) * (max(j, k) + 1) // 2 + min(j, k), j * n_populations
+            _add_with_last(sums, column, totals, row + k, row + last, first)
+            _add_with_last(sums, column, totals, last * n_populations + last, last * n_populations + k, first)
 
 
 @kernel
@@ -124,8 +156,9 @@ def add_derivatives(
     copies: Copies, proportions: F32, frequencies: F32, second_order: bool, totals: F64
 ) -> None:
     """Slopes [chain, population, individual] within the simplex, or curvatures [chain, K², individual]."""
-    n_tiles, n_rows, _ = copies.bits.shape
-    values, sums = np.empty((_ROWS, TILE), np.float32), np.empty((totals.shape[1], TILE), np.float32)
+    (n_tiles, n_rows, _), n_populations = copies.bits.shape, frequencies.shape[1]
+    room = aligned_zeros((_ROWS + _n_columns(n_populations, second_order)) * TILE, np.float32)
+    values, sums = room[: _ROWS * TILE], room[_ROWS * TILE :].reshape(-1, TILE)
     for chain in range(frequencies.shape[0]):
         own = by_row(copies, frequencies[chain])
         weights = _contrasts(own, second_order)
@@ -133,8 +166,9 @@ def add_derivatives(
             sums[:] = 0
             for start in range(0, n_rows, _ROWS):
                 bits = copies.bits[tile, start : start + _ROWS]
-                fill_derivatives(bits, proportions[chain, tile], own[start:], second_order, values)
-                add_weighted(values, weights[start : start + _ROWS], sums)
-            for column in range(sums.shape[0]):
-                for i in range(TILE):
-                    totals[chain, column, index(tile * TILE + i)] += on_grid(sums[column, i])
+                _fill_derivatives(bits, proportions[chain, tile], own[start:], second_order, values)
+                _add_weighted(values, weights[start : start + _ROWS], sums)
+            if second_order:
+                _add_curvatures(sums, n_populations, totals[chain], tile * TILE)
+            for k in range(0 if second_order else n_populations - 1):
+                _add_with_last(sums, k, totals[chain], k, n_populations - 1, tile * TILE)

@@ -1,4 +1,9 @@
-"""Draws the population that each allele copy comes from. Only the counts are kept."""
+"""Draws the population that each allele copy comes from. Only the counts are kept.
+
+A copy's chance is the sum over populations of q · p, or of q · (1 - p) if it is of the complement. A running sum
+starts at minus a uniform share of that, and the origin is the population at which it passes 0. For the
+complement all signs are turned, so that one subtraction serves both kinds of copy.
+"""
 
 from typing import Any
 
@@ -14,16 +19,37 @@ from popstrata_kernels.copies import (
     SECOND_OTHER,
     TILE,
     Copies,
+    aligned_zeros,
     by_row,
     own_frequency,
 )
-from popstrata_kernels.jit import inlined, kernel, subroutine
-from popstrata_kernels.random import ORIGIN_SITES, fill_uniforms, open_lanes, open_stream
+from popstrata_kernels.jit import allocating, inlined, kernel, subroutine
+from popstrata_kernels.masks import HAS_MASKS, add_if_negative, where
+from popstrata_kernels.random import ORIGIN_SITES, open_stream, uniform
 
-_LANES, _ROWS = 16, 32
-# A lane's tally has all copies in its low half, and those of the row's allele in its high half.
-_ANY, _OF_THE_ALLELE, _LOW_HALF = 1, 0x10001, 0xFFFF
-_TILES_IN_A_TALLY = 4096
+_LANES = TILE if HAS_MASKS else TILE // 2
+_TALLIES_IN_CACHE, _FEWEST_ROWS = 192, 16
+# A lane's tally has copies of the row's allele in its low half, and those of the complement in its high half.
+_OF_THE_ALLELE, _OF_THE_OTHER, _LOW_HALF = 1, 0x10000, 0xFFFF
+_TILES_IN_A_TALLY = 512
+_BITS_OF_ONE, _LEADING_BITS = 0x3F800001, 0x7FFF80
+
+
+@allocating
+def _open_lanes(stream: U64) -> U32:
+    """The state of a generator for each lane, as [4, lane]."""
+    state = np.empty(2 * TILE, np.uint64)
+    for i in range(state.size):
+        state[i] = np.uint64(uniform(stream) * 2.0**32) << np.uint64(32) | np.uint64(uniform(stream) * 2.0**32)
+    return state.view(np.uint32)
+
+
+@inlined
+def _next_words(state: Any) -> tuple[Any, Any]:
+    """A step of xoshiro128+ (Blackman and Vigna 2021), which needs no product."""
+    a, b, c, d = state
+    words, c, d = a + d, c ^ a, d ^ b
+    return words, (a ^ d, b ^ c, c ^ (b << 9), (d << 11) | (d >> 21))
 
 
 @inlined
@@ -32,57 +58,86 @@ def _add(tallies: I32, place: int, amounts: Any) -> None:
 
 
 @inlined
-def _copy(none: Any, is_allele: Any, is_other: Any, frequency: Any, uniform: Any) -> tuple[Any, Any, Any]:
-    """What a copy adds to a tally, 1 if it is not of the allele, and a uniform share of its chance."""
-    weight = simd.where(
-        is_allele, simd.filled(none, _OF_THE_ALLELE), simd.where(is_other, simd.filled(none, _ANY), none)
+def _copy(none: Any, is_allele: Any, is_other: Any, frequency: Any, from_one_to_two: Any) -> Any:
+    """What a copy adds to a tally, 1 if it is of the complement, and where its running sum starts."""
+    weight = where(
+        is_allele, simd.filled(none, _OF_THE_ALLELE), where(is_other, simd.filled(none, _OF_THE_OTHER), none)
     )
-    other = simd.where(is_allele, simd.filled(frequency, 0), simd.filled(frequency, 1))
-    return weight, other, simd.magnitude(other - frequency) * uniform
+    other = where(is_other, simd.filled(frequency, 1), simd.filled(frequency, 0))
+    chance = frequency - other
+    return weight, other, chance - chance * simd.reinterpret(from_one_to_two, frequency)
 
 
 @subroutine
 def _draw_lanes(
-    bits: U32, lane: int, proportions: F32, frequencies: F32, noise: F32, by_rows: I32, by_lanes: I32
+    bits: U32, lane: int, proportions: F32, frequencies: F32, lanes: U32, by_rows: I32, by_lanes: I32
 ) -> None:
-    """Entry k of both tallies counts the copies from population k or a later one."""
-    zero, none, n_populations = simd.zeros(noise, _LANES), simd.zeros(by_rows, _LANES), frequencies.shape[1]
+    """Entry 0 of both tallies counts all copies, and entry k those whose sum is negative after k populations.
+
+    One random word gives the leading 16 bits of both copies' uniforms. Their last bits are drawn once a call,
+    which leaves each uniform exact, and ties two draws together with a chance of 2^-32.
+    """
+    zero, none, like = simd.zeros(proportions, _LANES), simd.zeros(by_rows, _LANES), simd.zeros(lanes, _LANES)
+    n_populations = frequencies.shape[1]
+    state = (
+        simd.load(like, lanes, lane),
+        simd.load(like, lanes, TILE + lane),
+        simd.load(like, lanes, 2 * TILE + lane),
+        simd.load(like, lanes, 3 * TILE + lane),
+    )
+    words, state = _next_words(state)
+    last_bits = (words >> 25) | _BITS_OF_ONE
     for row in range(bits.shape[0]):
-        frequency = own_frequency(zero, proportions, lane, frequencies, row)
-        first, first_other, first_rest = _copy(
+        words, state = _next_words(state)
+        frequency, own = own_frequency(zero, proportions, lane, frequencies, row), bits[index(row)]
+        first, first_other, first_sum = _copy(
             none,
-            bits[row, FIRST] >> lane,
-            bits[row, FIRST_OTHER] >> lane,
+            own[FIRST] >> (lane if _LANES < TILE else 0),
+            own[FIRST_OTHER] >> (lane if _LANES < TILE else 0),
             frequency,
-            simd.load(zero, noise, 2 * _LANES * row),
+            (words >> 9) & _LEADING_BITS | last_bits,
         )
-        second, second_other, second_rest = _copy(
+        second, second_other, second_sum = _copy(
             none,
-            bits[row, SECOND] >> lane,
-            bits[row, SECOND_OTHER] >> lane,
+            own[SECOND] >> (lane if _LANES < TILE else 0),
+            own[SECOND_OTHER] >> (lane if _LANES < TILE else 0),
             frequency,
-            simd.load(zero, noise, 2 * _LANES * row + _LANES),
+            (words << 7) & _LEADING_BITS | last_bits,
         )
-        later, start = first + second, row * n_populations * _LANES
-        _add(by_rows, start, later)
-        _add(by_lanes, 0, later)
-        first_rest, second_rest = zero - first_rest, zero - second_rest
+        start = row * n_populations * _LANES
+        _add(by_rows, start, first + second)
+        _add(by_lanes, 0, first + second)
         for step in range(1, n_populations):
             k = opaque(step)
-            share, own = simd.load(zero, proportions, (k - 1) * TILE + lane), frequencies[row, index(k - 1)]
-            first_rest = first_rest + share * simd.magnitude(own - first_other)
-            second_rest = second_rest + share * simd.magnitude(own - second_other)
-            later = simd.where_negative(first_rest, first) + simd.where_negative(second_rest, second)
-            _add(by_rows, start + k * _LANES, later)
-            _add(by_lanes, k * _LANES, later)
+            share, own_chance = (
+                simd.load(zero, proportions, (k - 1) * TILE + lane),
+                frequencies[index(row), index(k - 1)],
+            )
+            first_sum = first_sum + share * (own_chance - first_other)
+            second_sum = second_sum + share * (own_chance - second_other)
+            negative = add_if_negative(add_if_negative(none, first_sum, first), second_sum, second)
+            _add(by_rows, start + k * _LANES, negative)
+            _add(by_lanes, k * _LANES, negative)
+    simd.store(lanes, lane, state[0])
+    simd.store(lanes, TILE + lane, state[1])
+    simd.store(lanes, 2 * TILE + lane, state[2])
+    simd.store(lanes, 3 * TILE + lane, state[3])
+
+
+@inlined
+def _from_here(tallies: I32, start: int, k: int) -> Any:
+    """A tally of the copies from population k or a later one. The complement's were counted the other way."""
+    none = simd.zeros(tallies, _LANES)
+    every, negative = simd.load(none, tallies, start), simd.load(none, tallies, start + k * _LANES)
+    return (negative & _LOW_HALF) | (((every >> 16) - (negative >> 16)) << 16) if k else every
 
 
 @subroutine
 def _flush_lanes(by_lanes: I32, first: int, origins: I32) -> None:
-    none = simd.zeros(by_lanes, _LANES)
-    later = none
+    later = none = simd.zeros(by_lanes, _LANES)
     for k in range(by_lanes.shape[0] - 1, -1, -1):
-        from_here = simd.load(none, by_lanes, k * _LANES) & _LOW_HALF
+        tally = _from_here(by_lanes, 0, k)
+        from_here = (tally & _LOW_HALF) + (tally >> 16)
         _add(origins, k * origins.shape[1] + first, from_here - later)
         simd.store(by_lanes, k * _LANES, none)
         later = from_here
@@ -90,15 +145,15 @@ def _flush_lanes(by_lanes: I32, first: int, origins: I32) -> None:
 
 @subroutine
 def _flush_rows(by_rows: I32, slot: I32, other: I32, counts: I32) -> None:
+    n_populations, none = by_rows.shape[1], simd.zeros(by_rows, _LANES)
     for row in range(slot.size):
-        later, later_own = 0, 0
-        for k in range(by_rows.shape[1] - 1, -1, -1):
-            tally = simd.load(simd.zeros(by_rows, _LANES), by_rows[row], k * _LANES)
-            every, own = simd.total(tally & _LOW_HALF), simd.total(tally >> 16)
-            counts[k, index(slot[row])] += own - later_own
-            counts[k, index(other[row])] += every - later - (own - later_own)
-            later, later_own = every, own
-    by_rows[:] = 0
+        later, start = 0, row * n_populations * _LANES
+        for k in range(n_populations - 1, -1, -1):
+            from_here = np.int64(np.uint32(simd.total(_from_here(by_rows, start, k))))
+            counts[index(k), index(slot[row])] += (from_here - later) & _LOW_HALF
+            counts[index(k), index(other[row])] += (from_here - later) >> 16
+            simd.store(by_rows, start + k * _LANES, none)
+            later = from_here
 
 
 @kernel
@@ -111,20 +166,20 @@ def draw_origins(
     """
     n_chains, n_populations, n_alleles = frequencies.shape
     n_tiles, n_rows, _ = copies.bits.shape
+    together = max(_TALLIES_IN_CACHE // n_populations, _FEWEST_ROWS)
     counts = np.zeros((n_chains, n_populations, n_alleles + 1), np.int32)
-    by_rows = np.zeros((_ROWS, n_populations, _LANES), np.int32)
-    by_lanes, noise = np.zeros((n_populations, _LANES), np.int32), np.empty(2 * _ROWS * _LANES, np.float32)
+    by_rows = aligned_zeros(together * n_populations * _LANES, np.int32).reshape(together, -1, _LANES)
+    by_lanes = aligned_zeros(n_populations * _LANES, np.int32).reshape(-1, _LANES)
     for chain in range(n_chains):
-        state = open_lanes(open_stream(keys[chain], sweep, ORIGIN_SITES + site))
+        lanes = _open_lanes(open_stream(keys[chain], sweep, ORIGIN_SITES + site))
         own = by_row(copies, frequencies[chain])
-        for start in range(0, n_rows, _ROWS):
-            stop = min(start + _ROWS, n_rows)
+        for start in range(0, n_rows, together):
+            stop = min(start + together, n_rows)
             for tile in range(n_tiles):
                 bits = copies.bits[tile, start:stop]
                 for lane in range(0, TILE, _LANES):
-                    fill_uniforms(state, noise[: 2 * (stop - start) * _LANES])
                     _draw_lanes(
-                        bits, lane, proportions[chain, tile], own[start:stop], noise, by_rows, by_lanes
+                        bits, lane, proportions[chain, tile], own[start:stop], lanes, by_rows, by_lanes
                     )
                     _flush_lanes(by_lanes, tile * TILE + lane, origins[chain])
                 if (tile + 1) % _TILES_IN_A_TALLY == 0 or tile + 1 == n_tiles:
