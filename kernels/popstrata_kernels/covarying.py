@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from popstrata_kernels import maths
-from popstrata_kernels.arrays import F32, F64, I8, I32, I64, U64, Bool
+from popstrata_kernels.arrays import F32, F64, I8, I32, I64, U32, U64, Bool
 from popstrata_kernels.bits import index
 from popstrata_kernels.counts import Chunk
 from popstrata_kernels.frequencies import Visit, add_to_sums, genotype_log_likelihood
@@ -127,7 +127,12 @@ def _move_population(splits: _Splits, k: int, means: F64, paces: F64, precision:
 def _move_levels(splits: _Splits, noise: F32) -> None:
     """Shift all populations together, which leaves their differences alone."""
     n_populations, n_splits = splits.values.shape
-    steps, (gains, before, after) = np.ones(n_splits), np.zeros((3, n_splits))
+    steps, gains, before, after = (
+        np.ones(n_splits),
+        np.zeros(n_splits),
+        np.zeros(n_splits),
+        np.zeros(n_splits),
+    )
     for k in range(n_populations):
         for i in range(n_splits):
             steps[i] += splits.later[k, i] + splits.earlier[k, i]
@@ -149,7 +154,8 @@ def _move_levels(splits: _Splits, noise: F32) -> None:
 @allocating
 def _update(stream: U64, splits: _Splits, precisions: F64) -> None:
     n_populations, n_splits = splits.values.shape
-    (means, paces), own_paces = np.empty((2, n_splits)), np.empty((n_populations, n_splits))
+    # Rows that are unpacked from one array would be typed as strided, and no loop over them is vectorised.
+    means, paces, own_paces = np.empty(n_splits), np.empty(n_splits), np.empty((n_populations, n_splits))
     for k in range(n_populations):
         for i in range(n_splits):
             own_paces[k, i] = _pace(splits.values[k, i])
@@ -200,6 +206,23 @@ def _fill_frequencies(
                 frequencies[allele] = (counts[allele] + 0.5) / total
 
 
+@allocating
+def _by_band(locus: I32, bands: I8, excluded: Bool, n_bands: int) -> tuple[U32, I64]:
+    """The slots of the splits in the model, sorted by band, and where each band starts."""
+    starts = np.zeros(n_bands + 2, np.int64)
+    for allele in range(locus.size):
+        if bands[allele] >= 0 and not excluded[index(locus[allele])]:
+            starts[index(bands[allele] + 2)] += 1
+    for band in range(n_bands + 1):
+        starts[band + 1] += starts[band]
+    slots = np.empty(starts[-1], np.uint32)
+    for allele in range(locus.size):
+        if bands[allele] >= 0 and not excluded[index(locus[allele])]:
+            slots[index(starts[index(bands[allele] + 1)])] = allele
+            starts[index(bands[allele] + 1)] += 1
+    return slots, starts[:-1]
+
+
 @kernel
 def draw_covarying(
     chunk: Chunk,
@@ -215,15 +238,10 @@ def draw_covarying(
     An excluded locus keeps its values, which should be alike. Each population's own counts go into its sums.
     """
     n_chains, n_populations, _ = counts.shape
-    n_alleles, n_splits = chunk.locus.size, 0
-    excluded, slots = model.excluded[visit.first_locus :], np.empty(n_alleles + 1, np.uint32)
-    bands, band_start = model.bands[visit.first_allele :], np.zeros(model.scales.shape[1] + 1, np.int64)
-    for band in range(band_start.size - 1):
-        for allele in range(n_alleles):
-            slots[n_splits] = allele
-            n_splits += (bands[allele] == band) & ~excluded[index(chunk.locus[allele])]
-        band_start[band + 1] = n_splits
-    work, from_here = np.empty((3, n_populations, n_splits)), np.empty(n_alleles + 1)
+    excluded, bands = model.excluded[visit.first_locus :], model.bands[visit.first_allele :]
+    slots, band_start = _by_band(chunk.locus, bands, excluded, model.scales.shape[1])
+    n_alleles, n_splits = chunk.locus.size, slots.size
+    work, from_here = np.empty((3, n_populations, n_splits)), np.empty(n_alleles, np.int64)
     splits = _Splits(work[0], work[1], work[2], np.empty(n_splits))
     result, own = (
         np.empty((n_chains, n_populations, n_alleles), np.float32),
@@ -231,10 +249,11 @@ def draw_covarying(
     )
     for chain in range(n_chains):
         for k in range(n_populations):
-            values, later = model.values[chain, k, visit.first_allele :], 0.0
+            values, later = model.values[chain, k, visit.first_allele :], 0
             for allele in range(n_alleles - 1, -1, -1):
-                from_here[allele] = later + counts[chain, k, allele]
-                later = from_here[allele] * (chunk.implied[allele] == 0)
+                later += counts[chain, k, index(allele)]
+                from_here[index(allele)] = later
+                later = 0 if chunk.implied[index(allele)] else later
             for i in range(n_splits):
                 splits.values[k, i], splits.later[k, i] = values[slots[i]], from_here[slots[i]]
                 splits.earlier[k, i] = counts[chain, k, index(slots[i] - 1)]

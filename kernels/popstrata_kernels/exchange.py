@@ -166,7 +166,8 @@ def propose_proportions(
         gains[chain] = 0
         for start in range(0, n_individuals, _INDIVIDUALS):
             count = min(_INDIVIDUALS, n_individuals - start)
-            shares, slopes, weights, own_alphas = np.empty((4, count, n_populations), np.float32)
+            room = np.empty((4, count, n_populations), np.float32)
+            shares, slopes, weights, own_alphas = room[0], room[1], room[2], room[3]
             curvatures = surrogate.curvatures[chain, start : start + count]
             for i in range(count):
                 n = index(start + i)

@@ -1,4 +1,4 @@
-"""Choosing between the lanes of vectors. AVX-512 has registers for such masks, and other processors have not."""
+"""Choosing between the lanes of vectors. Only AVX-512 has registers for the masks."""
 
 from typing import Any
 

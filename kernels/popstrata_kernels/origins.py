@@ -1,7 +1,7 @@
 """Draws the population that each allele copy comes from. Only the counts are kept.
 
-A copy's chance is the sum over populations of q · p, or of q · (1 - p) if it is of the complement. A running sum
-starts at minus a uniform share of that, and the origin is the population at which it passes 0. For the
+A copy's chance is the sum over populations of q · p, or of q · (1 - p) if it is of the complement. A running
+sum starts at minus a uniform share of that, and the origin is the population at which it passes 0. For the
 complement all signs are turned, so that one subtraction serves both kinds of copy.
 """
 
@@ -40,7 +40,9 @@ def _open_lanes(stream: U64) -> U32:
     """The state of a generator for each lane, as [4, lane]."""
     state = np.empty(2 * TILE, np.uint64)
     for i in range(state.size):
-        state[i] = np.uint64(uniform(stream) * 2.0**32) << np.uint64(32) | np.uint64(uniform(stream) * 2.0**32)
+        state[i] = np.uint64(uniform(stream) * 2.0**32) << np.uint64(32) | np.uint64(
+            uniform(stream) * 2.0**32
+        )
     return state.view(np.uint32)
 
 

@@ -13,6 +13,7 @@ from popstrata.sampler.frequencies import JoiningFrequencies, drift_of
 from popstrata.sampler.parts import Ancestry
 from popstrata_kernels.arrays import F32, F64, I64, Array
 from popstrata_kernels.counts import count_alleles
+from popstrata_kernels.covariance import draw_spread
 from popstrata_kernels.covarying import LOST, Covarying, draw_covarying
 from popstrata_kernels.frequencies import Visit
 
@@ -55,8 +56,8 @@ class CovaryingFrequencies(JoiningFrequencies):
             precisions=np.empty((n_chains, n_populations, n_populations)),
             excluded=self._excluded,
         )
-        sizes = np.bincount(self._model.bands[self._is_split], minlength=BANDS)
-        self._band_shares = sizes / max(sizes.sum(), 1)
+        self._band_counts = np.bincount(self._model.bands[self._is_split], minlength=BANDS)
+        self._band_shares = self._band_counts / max(self._band_counts.sum(), 1)
         self._centring = np.eye(n_populations) - 1 / n_populations
         self.restart(list(range(n_chains)))
         self.state |= {name: getattr(self._model, name) for name in ("values", "scales", "precisions")}
@@ -89,6 +90,7 @@ class CovaryingFrequencies(JoiningFrequencies):
     def _level_excluded(self) -> None:
         slots = self._excluded[self._locus]
         self._model.values[..., slots] = self._pooled[slots]
+        self._band_counts = np.bincount(self._model.bands[self._is_split & ~slots], minlength=BANDS)
 
     def draw(self, block: Block, counts: Array, visit: Visit) -> F32:
         reports = self._scatter[block.number], self._by_chunk[block.number]
@@ -98,26 +100,9 @@ class CovaryingFrequencies(JoiningFrequencies):
         super().finish(sweep, forming, log_odds, common)
         self._add_markers(sweep, log_odds, common)
         if not forming:
-            self._draw_spread(sweep)
-
-    def _draw_spread(self, sweep: int) -> None:
-        """The precisions, by Bartlett's decomposition, and then the bands' scales."""
-        model, size = self._model, len(self._centring) - 1
-        counts = np.bincount(model.bands[(model.bands >= 0) & ~self._excluded[self._locus]], minlength=BANDS)
-        freedom, factors, gammas = size + SPARE_FREEDOM + counts.sum() - np.arange(size), [], []
-        for key in self._keys:
-            rng = np.random.default_rng([key, sweep])
-            factors.append(
-                np.tril(rng.standard_normal((size, size)), -1) + np.diag(np.sqrt(rng.chisquare(freedom)))
-            )
-            gammas.append(rng.gamma(SCALE_SHAPE + size * counts / 2))
-        by_band = self._scatter.sum(axis=0)
-        scatter = PRIOR_DRIFT * (np.eye(size) + 1) + by_band.sum(axis=1)[:, 1:, 1:]
-        differences = np.hstack([-np.ones((size, 1)), np.eye(size)])
-        roots = differences.T @ np.linalg.solve(np.linalg.cholesky(scatter).mT, np.array(factors))
-        model.precisions[:] = roots @ roots.mT
-        squares = np.sum(by_band * model.precisions[:, None], axis=(2, 3)) * model.scales
-        model.scales[:] = (SCALE_SHAPE + squares / 2) / gammas
+            model, by_band = self._model, self._scatter.sum(axis=0)
+            prior = PRIOR_DRIFT, float(SPARE_FREEDOM), SCALE_SHAPE
+            draw_spread(self._keys, sweep, prior, self._band_counts, by_band, model.precisions, model.scales)
 
     def relabel(self, chain: int, order: I64) -> None:
         super().relabel(chain, order)
