@@ -1,6 +1,6 @@
 """Times popstrata beside its peers, and writes the tables of docs/speed.md: python -m benchmarks.field FOLDER
 
-Each section's rows are saved as it ends, so the command continues where it was stopped. Run nothing else meanwhile.
+Each section is saved as it ends, so the command continues where it was stopped. Run nothing else meanwhile.
 """
 
 import argparse

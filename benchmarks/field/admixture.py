@@ -119,5 +119,6 @@ def rows(bench: Bench) -> Iterator[Row]:
                 sweep * variance / ERROR**2,
                 "STRUCTURE",
                 their_sweep * their_variance / ERROR**2,
-                note=f"A sweep is {their_sweep / sweep:.1f} times as fast, and worth {their_variance / variance:.1f}",
+                note=f"A sweep is {their_sweep / sweep:.1f} times as fast, "
+                f"and worth {their_variance / variance:.1f} of theirs",
             )
