@@ -12,7 +12,7 @@ import sys
 import uuid
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -20,8 +20,6 @@ from numba import extending
 from numba.core import caching, registry, serialize
 
 from popstrata_kernels.linking import as_one_module
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No fastmath: it assumes that there are no infinities, and lets the compiler reorder sums.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -51,7 +49,7 @@ class _CacheEntries:
     def load(self, key: object) -> object:
         try:
             return pickle.loads(self._path(key).read_bytes())
-        except (OSError, EOFError, pickle.UnpicklingError):
+        except OSError, EOFError, pickle.UnpicklingError:
             return None
 
     def save(self, key: object, compiled: object) -> None:
@@ -90,27 +88,27 @@ class _Kernel(registry.CPUDispatcher):  # type: ignore[misc]
             return super().compile(signature)
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls, on first use, and cache it on disk."""
     return cast(Function, _Kernel(function, targetoptions={**_OPTIONS, "_nrt": True, "nopython": True}))
 
 
-def subroutine(function: Function) -> Function:
+def subroutine[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that only kernels call. It cannot allocate, and so counts no references."""
     return cast(Function, extending.register_jitable(**_SUBROUTINE_OPTIONS)(function))
 
 
-def allocating(function: Function) -> Function:
+def allocating[Function: Callable[..., Any]](function: Function) -> Function:
     """A subroutine that makes arrays."""
     return cast(Function, extending.register_jitable(**_OPTIONS, _nrt=True)(function))
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """A subroutine that is always inlined, so that the loop around it can be vectorised."""
     return cast(Function, extending.register_jitable(**_SUBROUTINE_OPTIONS, forceinline=True)(function))
 
 
-def reduction(function: Function) -> Function:
+def reduction[Function: Callable[..., Any]](function: Function) -> Function:
     """A subroutine whose sum may be split across vector lanes. The order depends only on the length."""
     return cast(Function, extending.register_jitable(**_SUBROUTINE_OPTIONS, fastmath={"reassoc"})(function))
 

@@ -27,7 +27,7 @@ class Samples:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def only(self, kept: Bool) -> "Samples":
+    def only(self, kept: Bool) -> Samples:
         if kept.all():
             return self
         chosen = np.ones(len(self), np.bool_) if self.chosen is None else self.chosen.copy()

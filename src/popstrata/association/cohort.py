@@ -67,7 +67,7 @@ class Cohort:
         """Whether there is anything beside the populations."""
         return bool(len(self.covariates) + len(self.sex) + len(self.components) + len(self.blocks))
 
-    def on_x(self) -> "Cohort":
+    def on_x(self) -> Cohort:
         return replace(self, blocks=self.x_blocks or self.blocks)
 
     def weights(self, memberships: Array) -> F64:

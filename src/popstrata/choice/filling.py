@@ -19,7 +19,7 @@ class Filling(NamedTuple):
     places: F64  # [individual, 1 + axis], where the first column is constant
     effects: F64  # [row, 1 + axis]
 
-    def weighted(self, weights: Array) -> "Filling":
+    def weighted(self, weights: Array) -> Filling:
         kept = weights > 0
         return self._replace(weights=self.weights[kept], effects=(self.effects * weights[:, None])[kept])
 
@@ -28,7 +28,7 @@ class Filling(NamedTuple):
         result: F64 = self.patterns @ self.weights.mean(axis=0)
         return result
 
-    def transposed(self) -> "Filling":
+    def transposed(self) -> Filling:
         return Filling(self.weights, self.patterns, self.effects, self.places)
 
     def times(self, columns: F64) -> F64:

@@ -20,7 +20,7 @@ class Region(NamedTuple):
     error: float  # the share of the axis that is noise
     clear: bool  # whether many of the loci carry the axis, and it is more than usual linkage
 
-    def overlaps(self, other: "Region") -> bool:
+    def overlaps(self, other: Region) -> bool:
         return bool(self.loci[0] <= other.loci[-1] and other.loci[0] <= self.loci[-1])
 
     def lies_in(self, axes: F64) -> bool:

@@ -30,11 +30,11 @@ class Products(NamedTuple):
     sample: I64  # of the individuals
     sampled: F64  # [sample, sample]
 
-    def scaled(self, scales: F64) -> "Products":
+    def scaled(self, scales: F64) -> Products:
         own = scales[self.sample]
         return Products(self.diagonal * scales**2, self.sample, self.sampled * own * own[:, None])
 
-    def less(self, left: F64, right: F64) -> "Products":
+    def less(self, left: F64, right: F64) -> Products:
         """Without left rightᵀ, for two arrays [individual, component]."""
         sampled = self.sampled - left[self.sample] @ right[self.sample].T
         return Products(self.diagonal - np.sum(left * right, axis=1), self.sample, sampled)

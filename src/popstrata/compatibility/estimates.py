@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def _columns(table: "pd.DataFrame", pattern: str = r"pop\d+") -> F64:
+def _columns(table: pd.DataFrame, pattern: str = r"pop\d+") -> F64:
     return table.filter(regex=f"^{pattern}$").to_numpy(np.float64)
 
 
-def _places(names: "pd.Series[str]", word: str) -> I64:
+def _places(names: pd.Series[str], word: str) -> I64:
     return names.str.removeprefix(word).to_numpy().astype(np.int64) - 1
 
 
@@ -45,7 +45,7 @@ def estimates_of(result: Result, keys: Keys, options: dict[str, Any]) -> Estimat
     )
 
 
-def _parameters(traces: "pd.DataFrame", keys: Keys, options: dict[str, Any]) -> dict[str, F64]:
+def _parameters(traces: pd.DataFrame, keys: Keys, options: dict[str, Any]) -> dict[str, F64]:
     all_known = keys["USEPOPINFO"] and all(options.get("reference", [False]))
     has_alpha = not keys["NOADMIX"] and keys["MAXPOPS"] > 1 and not all_known
     traced = {

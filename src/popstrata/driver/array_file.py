@@ -57,7 +57,7 @@ def belongs(path: Path, run_id: str, version: int) -> bool | None:
         with h5py.File(path, "r", locking=False) as file:
             own_version, owner = file.attrs["version"], file.attrs["run_id"]
             whole = own_version == version and file.attrs["checksum"] == _checksum(_datasets(file))
-    except (OSError, KeyError, ValueError, TypeError, RuntimeError, MemoryError):
+    except OSError, KeyError, ValueError, TypeError, RuntimeError, MemoryError:
         return None
     if own_version > version:
         raise InputError(f"{path} is from a newer popstrata. Upgrade popstrata to resume it.")

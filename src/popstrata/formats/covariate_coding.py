@@ -60,7 +60,7 @@ class Variable(NamedTuple):
     values: F64  # [individual]: numbers, or indices into `levels`, and NaN where missing
     levels: list[str] | None = None
 
-    def among(self, rows: Bool) -> "Variable":
+    def among(self, rows: Bool) -> Variable:
         """With only the levels that these individuals have: the commonest, then the others by name."""
         if (levels := self.levels) is None:
             return self

@@ -95,7 +95,7 @@ def write_table(path: Path, blocks: Iterable[Columns], missing: str = "NA", digi
                 file.write("\n".join(map("\t".join, zip(*pieces, strict=True))) + "\n")
 
 
-def parse_table(content: bytes) -> "pd.DataFrame":
+def parse_table(content: bytes) -> pd.DataFrame:
     """Text stays text: an ID of 006 or NA is read as written."""
     import pandas as pd
 

@@ -50,7 +50,7 @@ def unpacked(path: Path) -> Iterator[BinaryIO]:
             xopen(nameless, "rb", threads=0) as file,
         ):
             yield file
-    except (InputError, UnicodeError, MemoryError):
+    except InputError, UnicodeError, MemoryError:
         raise
     except Exception as error:  # each codec has an error of its own
         if isinstance(error, OSError) and error.errno:

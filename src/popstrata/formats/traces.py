@@ -32,7 +32,7 @@ def write_traces(path: Path, traces: dict[str, Array], sweeps: I64) -> None:
                 axis.attach_scale(group[dimension])
 
 
-def parse_traces(content: bytes) -> "pd.DataFrame":
+def parse_traces(content: bytes) -> pd.DataFrame:
     """One row for each kept sweep of each chain."""
     import pandas as pd
 

@@ -16,7 +16,7 @@ class Known:
     hidden: I16 | None = None  # [ancestry locus] see Recessives
 
     @classmethod
-    def of(cls, groups: Sequence[str], reference: Sequence[int] = (), hidden: I16 | None = None) -> "Known":
+    def of(cls, groups: Sequence[str], reference: Sequence[int] = (), hidden: I16 | None = None) -> Known:
         """Unless the reference is listed, it is everyone who has a group."""
         return cls(groups, np.array(reference if len(reference) else list(map(bool, groups)), bool), hidden)
 
