@@ -80,7 +80,7 @@ class Tables:
         """The names of the tables that there are."""
         return list(self._content)
 
-    def blocks(self, name: str, columns: str = ".*") -> Iterator["pd.DataFrame"]:
+    def blocks(self, name: str, columns: str = ".*") -> Iterator[pd.DataFrame]:
         """A table too large to hold, some rows at a time. `columns` is a pattern for their whole names."""
         return parse_blocks(
             self._file(name).open(), lambda own: bool(re.fullmatch(columns, own)), _CELLS_AT_ONCE
@@ -97,73 +97,73 @@ class Tables:
             raise AttributeError(f"This run has no {name} table. It has: {', '.join(self._content)}.")
         return self._content[name]
 
-    def _table(self, name: str) -> "pd.DataFrame":
+    def _table(self, name: str) -> pd.DataFrame:
         if name not in self._parsed:
             self._parsed[name] = next(parse_blocks(self._file(name).open()))
         return self._parsed[name]
 
     @property
-    def membership(self) -> "pd.DataFrame":
+    def membership(self) -> pd.DataFrame:
         """Each sample's probability of belonging to each population, or its share of ancestry from each."""
         return self._table("membership")
 
     @property
-    def membership_intervals(self) -> "pd.DataFrame":
+    def membership_intervals(self) -> pd.DataFrame:
         """Credible intervals of the shares, under admixed ancestry."""
         return self._table("membership_intervals")
 
     @property
-    def fst(self) -> "pd.DataFrame":
+    def fst(self) -> pd.DataFrame:
         """Hudson's Fst between the populations."""
         return self._table("fst")
 
     @property
-    def migrants(self) -> "pd.DataFrame":
+    def migrants(self) -> pd.DataFrame:
         """With known populations: each reference individual's chance of a migrant ancestor."""
         return self._table("migrants")
 
     @property
-    def locations(self) -> "pd.DataFrame":
+    def locations(self) -> pd.DataFrame:
         """With sampling locations: each one's α, or without admixture its shares of the populations."""
         return self._table("locations")
 
     @property
-    def ancestral_frequencies(self) -> "pd.DataFrame":
+    def ancestral_frequencies(self) -> pd.DataFrame:
         """What correlated frequencies have drifted from."""
         return self._table("ancestral_frequencies")
 
     @property
-    def sets(self) -> "pd.DataFrame":
+    def sets(self) -> pd.DataFrame:
         """The signals, by falling evidence."""
         return self._table("sets")
 
     @property
-    def credible_sets(self) -> "pd.DataFrame":
+    def credible_sets(self) -> pd.DataFrame:
         """The loci that may be behind each signal. Only the default method has it."""
         return self._table("credible_sets")
 
     @property
-    def risks(self) -> "pd.DataFrame":
+    def risks(self) -> pd.DataFrame:
         """Each signal's risk table."""
         return self._table("risks")
 
     @property
-    def association(self) -> "pd.DataFrame":
+    def association(self) -> pd.DataFrame:
         """One row a locus. Only labelled runs have it."""
         return self._table("association")
 
     @property
-    def frequencies(self) -> "pd.DataFrame":
+    def frequencies(self) -> pd.DataFrame:
         """The posterior mean frequency in each population of each allele of the ancestry loci."""
         return self._table("frequencies")
 
     @property
-    def ancestry_loci(self) -> "pd.DataFrame":
+    def ancestry_loci(self) -> pd.DataFrame:
         """Each locus's probability of differing between populations. Only the default method has it."""
         return self._table("ancestry_loci")
 
     @property
-    def groups(self) -> "pd.DataFrame":
+    def groups(self) -> pd.DataFrame:
         """Mean membership in each known sampling group, where there are any."""
         return self._table("groups")
 
@@ -211,7 +211,7 @@ class Result(Tables):
             file.release()
 
     @cached_property
-    def plot(self) -> "Plots":
+    def plot(self) -> Plots:
         """The report's figures, as in `result.plot.ancestry()`."""
         from popstrata.reports.figures.plots import Plots  # matplotlib is slow to load
 
@@ -239,42 +239,42 @@ class Result(Tables):
         return name
 
     @property
-    def sample_quality(self) -> "pd.DataFrame":
+    def sample_quality(self) -> pd.DataFrame:
         """Each sample's missing calls and heterozygosity, and why it was left out of the tests."""
         return self._table("sample_quality")
 
     @property
-    def locus_quality(self) -> "pd.DataFrame":
+    def locus_quality(self) -> pd.DataFrame:
         """Each locus's call rate, and why it was left out of the ancestry loci."""
         return self._table("locus_quality")
 
     @property
-    def relatives(self) -> "pd.DataFrame":
+    def relatives(self) -> pd.DataFrame:
         """Duplicates and close relatives, closest first."""
         return self._table("relatives")
 
     @cached_property
-    def by_K(self) -> dict[int, "Result"]:
+    def by_K(self) -> dict[int, Result]:
         """The result at each K of a grid. These alone are read from the folder when first used."""
         return {K: Result(folder_of_K(self._source, K)) for K in self.summary.get("grid", [])}
 
     @property
-    def replicates(self) -> "pd.DataFrame":
+    def replicates(self) -> pd.DataFrame:
         """Each chain's seed, mode and Ln P(D)."""
         return self._table("replicates")
 
     @property
-    def choice_of_K(self) -> "pd.DataFrame":
+    def choice_of_K(self) -> pd.DataFrame:
         """The evidence for each K, unless one K was given."""
         return self._table("choice_of_K")
 
     @cached_property
-    def traces(self) -> "pd.DataFrame":
+    def traces(self) -> pd.DataFrame:
         """One row for each kept sweep of each chain."""
         return parse_traces(self._traces.read())
 
     @property
-    def pairs(self) -> "pd.DataFrame":
+    def pairs(self) -> pd.DataFrame:
         """Pairs of loci, by the rising p-value of their interaction. `popstrata.pairs` adds this table."""
         return self._table("pairs")
 

@@ -29,7 +29,7 @@ class _Reader(io.RawIOBase):
 class Snapshot:
     """Runs replace files by renaming, so a large file is only held open. Windows would forbid that rename."""
 
-    _held: ClassVar[weakref.WeakSet["Snapshot"]] = weakref.WeakSet()
+    _held: ClassVar[weakref.WeakSet[Snapshot]] = weakref.WeakSet()
 
     def __init__(self, path: Path) -> None:
         self._content: bytes | None = None

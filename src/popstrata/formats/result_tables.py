@@ -98,7 +98,7 @@ def write_table(path: Path, blocks: Iterable[Columns], missing: str = "NA", digi
 
 def parse_blocks(
     file: IO[bytes], wanted: Callable[[str], bool] | None = None, cells: int = sys.maxsize
-) -> Iterator["pd.DataFrame"]:
+) -> Iterator[pd.DataFrame]:
     """The wanted columns, about so many cells at a time. An ID of 006 or NA is read as written."""
     import pandas as pd
 
@@ -124,5 +124,5 @@ def parse_blocks(
             yield table
 
 
-def parse_table(content: bytes) -> "pd.DataFrame":
+def parse_table(content: bytes) -> pd.DataFrame:
     return next(parse_blocks(io.BytesIO(content)))

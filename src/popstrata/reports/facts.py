@@ -16,17 +16,17 @@ FINDING = 0.9  # less probable signals are leads
 UNNAMED = ("", "NA")
 
 
-def numbers_of(tables: "Tables", name: str, columns: str) -> F32:
+def numbers_of(tables: Tables, name: str, columns: str) -> F32:
     """[row, column], without the cost of the table's text."""
     return np.concatenate([block.to_numpy(np.float32) for block in tables.blocks(name, columns)])
 
 
-def memberships_of(tables: "Tables") -> F32:
+def memberships_of(tables: Tables) -> F32:
     return numbers_of(tables, "membership", r"pop\d+")
 
 
 class Facts:
-    def __init__(self, result: "Result") -> None:
+    def __init__(self, result: Result) -> None:
         self.result, self.summary = result, result.summary
         self.settings: dict[str, Any] = self.summary["settings"]
         self.K: int = self.summary["K"]
@@ -43,21 +43,21 @@ class Facts:
     def memberships(self) -> F32:
         return memberships_of(self.result)
 
-    def table(self, name: str) -> "pd.DataFrame":
+    def table(self, name: str) -> pd.DataFrame:
         """As it was written, whatever a caller has since done to the result's own copy."""
         import pandas as pd
 
         return pd.concat(self.result.blocks(name), ignore_index=True)
 
     @cached_property
-    def _risks(self) -> "pd.DataFrame":
+    def _risks(self) -> pd.DataFrame:
         return self.table("risks")
 
     @cached_property
-    def _credible_sets(self) -> "pd.DataFrame | None":
+    def _credible_sets(self) -> pd.DataFrame | None:
         return self.table("credible_sets") if "credible_sets" in self.result.tables else None
 
-    def risks(self, signal: int, most: int) -> tuple["pd.DataFrame", int]:
+    def risks(self, signal: int, most: int) -> tuple[pd.DataFrame, int]:
         """The reference row and the fullest others, in their order, and how many are left out."""
         rows = self._risks[self._risks.signal == signal]
         sizes = (rows.cases + rows.controls).to_numpy(float, copy=True)

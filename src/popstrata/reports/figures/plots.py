@@ -28,7 +28,7 @@ def _require(holds: object, problem: str) -> None:
         raise InputError(problem)
 
 
-def _chains_in(result: "Result", mode: int) -> str:
+def _chains_in(result: Result, mode: int) -> str:
     sizes = [len(own["chains"]) for own in result.summary["modes"]]
     word = "starts" if result.summary["settings"]["method"] == "point" else "chains"
     return f"{sizes[mode]} of {sum(sizes)}\n{word}" * (sum(sizes) > 1)
@@ -40,7 +40,7 @@ class Plots:
     `ax` is an Axes to draw on, or several. A figure of several panels draws as many as there are axes.
     """
 
-    def __init__(self, result: "Result") -> None:
+    def __init__(self, result: Result) -> None:
         self._result, self.facts = result, Facts(result)
 
     @property

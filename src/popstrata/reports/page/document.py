@@ -22,7 +22,7 @@ _HEAD = f"""<meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <link rel="icon" href="data:,">
 """
-_SECTIONS: dict[str, tuple[str, Callable[["Page"], Iterable[Html]]]] = {
+_SECTIONS: dict[str, tuple[str, Callable[[Page], Iterable[Html]]]] = {
     "findings": ("Findings", lambda page: [opening.findings(page.facts)]),
     "trust": ("Can they be trusted?", lambda page: [opening.trust(page.facts)]),
     "populations": ("Populations", populations.ancestry),

@@ -78,7 +78,7 @@ def _in_figures(name: str, tracks: list[str], panels: int) -> Iterator[tuple[str
         yield name + str(i + 1) * bool(i), own.tolist()
 
 
-def tests(page: "Page") -> Iterator[Html]:
+def tests(page: Page) -> Iterator[Html]:
     facts, plot = page.facts, page.plot
     if not facts.labelled:
         return
@@ -150,7 +150,7 @@ def _credible_sets(facts: Facts, number: int) -> Iterator[Html]:
         yield paragraph(tag("b", f"95% credible set{which}: "), f"{named}{more}.{loose}")
 
 
-def _signal(page: "Page", number: int) -> Html:
+def _signal(page: Page, number: int) -> Html:
     facts, signal = page.facts, page.facts.signals[number - 1]
     caption = "Left: each locus tested alone. Diamonds are the signal's loci"
     caption += (
@@ -170,7 +170,7 @@ def _signal(page: "Page", number: int) -> Html:
     return tag("details", tag("summary", f"{title} (a lead, at {chance(signal['probability'])})"), body)
 
 
-def signals(page: "Page") -> Iterator[Html]:
+def signals(page: Page) -> Iterator[Html]:
     facts = page.facts
     if not facts.signals:
         return
@@ -196,7 +196,7 @@ def signals(page: "Page") -> Iterator[Html]:
     yield from (_signal(page, number + 1) for number in range(min(len(facts.signals), _MOST_SIGNALS_DRAWN)))
 
 
-def pairs(page: "Page") -> Iterator[Html]:
+def pairs(page: Page) -> Iterator[Html]:
     if found := page.facts.result.pair_summary:
         yield paragraph(
             f"All {found['pairs']:,} pairs were tested for interaction beyond their loci's own effects. "

@@ -124,7 +124,7 @@ def trust(facts: Facts) -> Html:
     return joined(tag("p", text, class_=f"verdict {level.name.lower()}"), tag("ul", items, class_="checks"))
 
 
-def for_notebook(result: "Result") -> str:
+def for_notebook(result: Result) -> str:
     facts = Facts(result)
     tables = ((", " * bool(i), code(name)) for i, name in enumerate(result.tables))
     return tag(

@@ -87,7 +87,7 @@ def _groups(facts: Facts) -> Html:
     return table(["Group", "Individuals", *map(swatch, numbers)], rows, 1, caption)
 
 
-def ancestry(page: "Page") -> Iterator[Html]:
+def ancestry(page: Page) -> Iterator[Html]:
     facts, plot = page.facts, page.plot
     grouped = "groups" in facts.result.tables
     if facts.K > 1:
@@ -115,7 +115,7 @@ def ancestry(page: "Page") -> Iterator[Html]:
         yield page.figure("ancestry_by_K", plot.ancestry_by_K, caption + agreeing)
 
 
-def choice(page: "Page") -> Iterator[Html]:
+def choice(page: Page) -> Iterator[Html]:
     facts = page.facts
     if "choice_of_K" not in facts.result.tables:
         return

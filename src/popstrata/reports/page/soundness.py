@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _MOST_ROWS, _MOST_FILES, _MUCH_MISSING = 10, 30, 0.1
 
 
-def convergence(page: "Page") -> Iterator[Html]:
+def convergence(page: Page) -> Iterator[Html]:
     facts, summary = page.facts, page.facts.summary
     if facts.method != "point":
         caption = "The sweeps after burn-in. Converged chains overlap and show no trend. "
@@ -77,7 +77,7 @@ def _counts(facts: Facts) -> Iterator[tuple[str, int]]:
     yield from ((f"Related pairs: {degree}", n) for degree, n in quality["related_pairs"].items() if n)
 
 
-def quality(page: "Page") -> Iterator[Html]:
+def quality(page: Page) -> Iterator[Html]:
     facts = page.facts
     if not facts.quality:
         return
@@ -120,7 +120,7 @@ def file_names(facts: Facts) -> list[str]:
     return [PureWindowsPath(path).name for path in facts.summary["input"]["files"]]
 
 
-def methods(page: "Page") -> Iterator[Html]:
+def methods(page: Page) -> Iterator[Html]:
     facts = page.facts
     yield methods_of(facts)
     flags = {entry.name: flag(entry) for entry in fields(Settings)} | {"K": "-K"}
