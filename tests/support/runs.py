@@ -34,6 +34,7 @@ def memberships(result):
 
 
 def launch(*words):
+    words += ("--no-report",) * (words[0] in ("run", "resume", "pairs"))
     return subprocess.Popen(
         [*COMMAND, *map(str, words)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     )

@@ -92,7 +92,7 @@ class Plots:
         sort: bool = True,
         ax: Given = None,
     ) -> Figure:
-        """A row of bars for each K of a grid, or for those in `K`. The other options are as for `ancestry`."""
+        """A row of bars for each K of a grid, or for those in `K`. The rest is as for `ancestry`."""
         grid = self.facts.grid
         _require(grid, 'This run has one K. Give a grid, such as K="2-6".')
         values = [own for own in grid if own > 1][:_MOST_ROWS] if K is None else list(K)

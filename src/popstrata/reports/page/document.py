@@ -16,10 +16,11 @@ from popstrata.result import Result
 
 log = logging.getLogger("popstrata")
 
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _HEAD = f"""<meta charset="utf-8">
 <meta name="generator" content="{MARK}">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy" content="{_POLICY}">
 <link rel="icon" href="data:,">
 """
 _SECTIONS: dict[str, tuple[str, Callable[[Page], Iterable[Html]]]] = {
@@ -83,4 +84,5 @@ class Page:
             "header", tag("h1", title), paragraph(opening.what_was_analysed(self.facts)), tag("nav", links)
         )
         head = tag("head", Html(_HEAD), tag("title", title), tag("style", style))
-        return f"<!DOCTYPE html>\n{tag('html', head, tag('body', top, tag('main', sections.values())), lang='en')}\n"
+        body = tag("body", top, tag("main", sections.values()))
+        return f"<!DOCTYPE html>\n{tag('html', head, body, lang='en')}\n"

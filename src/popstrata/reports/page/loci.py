@@ -65,7 +65,8 @@ def _peaks(facts: Facts, scan: Scan) -> Html:
         facts.K > 1
     )
     caption = "The strongest loci" + ", at least 5 Mb apart" * scan.genome.is_long
-    caption += ", from `association.tsv`. Significant p-values are bold. The odds ratio is for one copy of the allele"
+    caption += ", from `association.tsv`. Significant p-values are bold."
+    caption += " The odds ratio is for one copy of the allele"
     caption += (
         ", taken as the same in all populations, while p is for an effect in any." if facts.K > 1 else "."
     )

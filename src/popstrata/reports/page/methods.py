@@ -58,7 +58,8 @@ def _ancestry(facts: Facts) -> Iterator[str]:
     quality, settings = facts.quality, facts.settings
     if quality and quality["ancestry_loci"] < quality["loci"]:
         reasons = [f"{count:,} {why}" for why, count in quality["left_out_of_ancestry"].items() if count]
-        yield f"Ancestry was inferred from {quality['ancestry_loci']:,} loci (left out: {', '.join(reasons)})."
+        used = counted(quality["ancestry_loci"], "locus", "loci")
+        yield f"Ancestry was inferred from {used} (left out: {', '.join(reasons)})."
     if "K" in facts.choice:
         yield (
             f"The number of populations, K = {facts.K}, was chosen from up to "
@@ -71,7 +72,7 @@ def _ancestry(facts: Facts) -> Iterator[str]:
         yield f"Fits at K = {values} were also compared by {others}their fit to a hidden tenth of the calls."
     populations = counted(facts.K, "population")
     if facts.method == "point":
-        yield f"Shares of ancestry from {populations} were fitted by maximum likelihood (Alexander et al. 2009)."
+        yield f"Ancestry from {populations} was fitted by maximum likelihood (Alexander et al. 2009)."
     elif facts.K == 1:
         yield "The sample was modelled as one population."
     else:

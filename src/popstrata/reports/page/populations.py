@@ -119,14 +119,16 @@ def choice(page: Page) -> Iterator[Html]:
     facts = page.facts
     if "choice_of_K" not in facts.result.tables:
         return
-    text = f"K populations span K − 1 axes of genetic variation. Counting the axes that stand out from noise gives K = {facts.K}"
+    text = "K populations span K − 1 axes of genetic variation. "
+    text += f"Counting the axes that stand out from noise gives K = {facts.K}"
     text += (
         " or more." if facts.choice.get("more") else ", of the values that were run." if facts.grid else "."
     )
     if best := [
         f"K = {K} by {_CRITERIA[name]}" for name, K in facts.summary.get("best_K_by", {}).items() if K
     ]:
-        text += f" The best fit is {listing(best)}. These criteria often differ: ΔK tends to pick the deepest split."
+        text += f" The best fit is {listing(best)}."
+        text += " These criteria often differ: ΔK tends to pick the deepest split."
     yield paragraph(prose(text))
     caption = "The last bar stands for that K or more. "
     caption += (

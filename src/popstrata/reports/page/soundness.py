@@ -81,8 +81,9 @@ def quality(page: Page) -> Iterator[Html]:
     facts = page.facts
     if not facts.quality:
         return
+    least = decimal(facts.quality["kinship_threshold"], 3)
     kinship = {
-        "relatives": f"Relatives were looked for down to a kinship of {decimal(facts.quality['kinship_threshold'], 3)}",
+        "relatives": f"Relatives were looked for down to a kinship of {least}",
         "duplicates": "These loci can show duplicates, but not relatives",
         "none": "These loci are too few to show duplicates or relatives",
     }[facts.quality["kinship_assessed"]]
@@ -134,6 +135,6 @@ def methods(page: Page) -> Iterator[Html]:
         "details",
         tag("summary", "Settings, inputs and versions"),
         table(["Option", "Value"], settings, 2),
-        table(["Input", "SHA-256"], files[:_MOST_FILES], 2, "`summary.json` lists all.") if files else "",
+        table(["Input", "Digest"], files[:_MOST_FILES], 2, "`summary.json` lists all.") if files else "",
         paragraph(", ".join(f"{name} {version}" for name, version in facts.summary["versions"].items())),
     )

@@ -42,9 +42,10 @@ def in_words(text: str) -> str:
 def _convergence(facts: Facts) -> Iterator[Check]:
     summary, chains = facts.summary, facts.settings["chains"]
     if len(modes := summary["modes"]) > 1:
+        tries = "starts" if facts.method == "point" else "chains"
         yield Check(
             Level.PROBLEM,
-            f"The {'starts' if facts.method == 'point' else 'chains'} found {len(modes)} different solutions, "
+            f"The {tries} found {len(modes)} different solutions, "
             f"or modes. This page shows the most likely, which {len(modes[0]['chains'])} of {chains} found. "
             "Compare the modes below, and try another K.",
         )
@@ -73,8 +74,8 @@ def _choice(facts: Facts) -> Iterator[Check]:
             text = f"The genotypes show more structure than {counted(most, 'population')} can hold."
             yield Check(Level.CAUTION, f"{text} Families and clines can do that too. Try {remedy}.")
         elif probability < _SURE_K:
-            text = f"The number of populations is uncertain: K = {facts.K} has probability {chance(probability)}."
-            yield Check(Level.CAUTION, text)
+            text = f"K = {facts.K} has probability {chance(probability)}."
+            yield Check(Level.CAUTION, f"The number of populations is uncertain: {text}")
         else:
             yield Check(Level.PASSED, f"K = {facts.K} has probability {chance(probability)}.")
     if facts.choice.get("regional_axis"):
