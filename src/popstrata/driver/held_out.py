@@ -37,7 +37,7 @@ def _fitted(shown: Genotypes, settings: Settings, known: Known) -> tuple[F64, Ar
     )
     chains.start()
     while not chains.schedule.finished:
-        chains.sweep()
+        chains.advance()
     draws = chains.draws()
     best = draws.traces["log_likelihood"].mean(axis=0).argmax()
     return draws.membership[best], chains.frequencies.means(np.arange(shown.n_alleles), chains.schedule.kept)[

@@ -18,7 +18,7 @@ def sample(chains: Chains, freedom: I64, summarise: Callable[[Draws], Findings],
     """Sweep until the schedule is finished. `freedom` has each ancestry locus's alleles, less one."""
     schedule, prior, findings = chains.schedule, chains.frequencies, None
     while not schedule.finished:
-        chains.sweep()
+        chains.advance()
         findings = summarise(chains.draws()) if schedule.checks else None
         if findings and findings.settled and not (findings.laggards and schedule.doubts_lesser_modes):
             schedule.stopped = True

@@ -29,6 +29,12 @@ def as_frequencies(logs: F32) -> F32:
     return np.exp(np.maximum(logs, np.float32(-60)))
 
 
+def named_statistics(log_likelihood: F64, statistics: F64) -> dict[str, Array]:
+    """As traces. The last axis of `statistics` is as `draw_populations` fills it."""
+    values: dict[str, Array] = {"log_likelihood": log_likelihood, "label_log_likelihood": statistics[..., 0]}
+    return values | {"moved": statistics[..., 1], "share": statistics[..., 2:]}
+
+
 class AncestryModel(Part):
     """A sweep calls `weigh`, updates the disease model, and calls `draw`.
 
@@ -147,12 +153,7 @@ class AncestryModel(Part):
             part.relabel(chain, order)
 
     def observe(self) -> dict[str, Array]:
-        statistics = self._statistics
-        values: dict[str, Array] = {
-            "log_likelihood": (self._recessives or self).log_likelihood,
-            "label_log_likelihood": statistics[:, 0],
-        }
-        values |= {"moved": statistics[:, 1], "share": statistics[:, 2:]}
+        values = named_statistics((self._recessives or self).log_likelihood, self._statistics)
         for part in self._parts.values():
             values |= part.observe()
         return values

@@ -10,6 +10,7 @@ from popstrata.matching import best_match
 from popstrata.sampler.admixed import AdmixedAncestry
 from popstrata.sampler.advice import Adviser
 from popstrata.sampler.ancestry import AncestryModel
+from popstrata.sampler.batches import Batches, can_batch
 from popstrata.sampler.bayes_disease import BayesDisease
 from popstrata.sampler.discrete import DiscreteAncestry
 from popstrata.sampler.draws import Draws, Traces
@@ -63,6 +64,11 @@ class Chains:
         self.traces = Traces()
         self._membership_sums = np.zeros(shape)
         self._overlap = np.zeros((n_chains, n_populations, n_populations))
+        self._batches = None
+        if can_batch(self._data, self.model, self.frequencies, self.disease):
+            self._batches = Batches(
+                self._data, settings, self.ancestry, self.model, self.frequencies, self._membership_sums
+            )
 
     def _disease_model(
         self, data: Genotypes, labels: I8, space: SetSpace, adviser: Adviser | None
@@ -101,6 +107,12 @@ class Chains:
             self.frequencies.restart(laggards)
             self._start(laggards)
 
+    def advance(self, most: int = 2**31) -> None:
+        """One sweep, or up to `most` where they are very short. It never passes a check or the last sweep."""
+        if self._batches is None:
+            return self.sweep()
+        self.traces.extend(self._batches.run(self.schedule, most, self._renumber))
+
     def sweep(self) -> None:
         schedule = self.schedule
         if schedule.consults:
@@ -129,16 +141,24 @@ class Chains:
         self.disease.update(sweep)
         self.model.draw(sweep, keep, self.disease.label_chances)
 
-    def _record(self) -> None:
+    def _may_have_switched(self, chains: slice) -> bool:
+        return membership.overlap_with_past(
+            self.model.memberships[chains], self._membership_sums[chains], self._overlap[chains]
+        )
+
+    def _renumber(self, chains: range) -> None:
         """Chains are renumbered in their very state, which is valid because the posterior is symmetric."""
-        memberships, parts = self.model.memberships, (self.model, self.frequencies, self.disease)
-        if self._settings.exchangeable and membership.overlap_with_past(
-            memberships, self._membership_sums, self._overlap
-        ):
-            for chain, order in enumerate(map(best_match, self._overlap)):
-                for part in parts if (np.diff(order) < 0).any() else ():
-                    part.relabel(chain, order)
-        self._membership_sums += memberships
+        for chain in chains:
+            if self._may_have_switched(slice(chain, chain + 1)):
+                order = best_match(self._overlap[chain])
+                if (order[1:] < order[:-1]).any():
+                    for part in (self.model, self.frequencies, self.disease):
+                        part.relabel(chain, order)
+
+    def _record(self) -> None:
+        if self._settings.exchangeable and self._may_have_switched(slice(None)):
+            self._renumber(range(len(self._overlap)))
+        self._membership_sums += self.model.memberships
         self.model.record()
         self.traces.append(self.model.observe() | self.frequencies.observe() | self.disease.observe())
 

@@ -23,7 +23,7 @@ class DiscreteAncestry(AncestryModel):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         data, settings = self._data, self._settings
-        self.memberships = self._ancestry.weights
+        self.memberships, self.statistics = self._ancestry.weights, self._statistics
         self._log_odds, self._common = self._room_for_log_odds(data.n_threads)
         self._reference = to_mask(self._known.reference) if settings.frequencies_from == "reference" else None
         self._uncounted = np.zeros((data.n_chunks, settings.chains))
@@ -32,6 +32,11 @@ class DiscreteAncestry(AncestryModel):
             self._local = LocalSizes(settings, self._ancestry.keys, self._known.locations()[1])
             self._include("locations", self._local)
             self.sums["location_values"] = np.zeros(self._local.shares.shape)
+
+    @property
+    def plain(self) -> bool:
+        """Whether it knows nothing of anyone but their genotypes, and takes those as they are."""
+        return self._reference is None and self._local is None and self._recessives is None
 
     def weigh(self, sweep: int, keep: bool, disease: DiseaseModel) -> None:
         own, frequencies, forming = self._ancestry, self._frequencies, self._schedule.forming

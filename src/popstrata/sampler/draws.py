@@ -21,8 +21,11 @@ class Traces:
         self._lengths = {name: len(array) for name, array in self._arrays.items()}
 
     def append(self, values: dict[str, Array]) -> None:
-        for name, value in values.items():
-            rows = value if name.startswith(PER_SIGNAL) else value[None]
+        """The values of one draw."""
+        self.extend({name: own if name.startswith(PER_SIGNAL) else own[None] for name, own in values.items()})
+
+    def extend(self, values: dict[str, Array]) -> None:
+        for name, rows in values.items():
             if name not in self._arrays:
                 self._arrays[name], self._lengths[name] = rows[:0].copy(), 0
             array, start = self._arrays[name], self._lengths[name]

@@ -82,13 +82,13 @@ class IndependentFrequencies(FrequencyPrior):
 
     def __init__(self, data: Genotypes, ancestry: Ancestry, pseudocount: float) -> None:
         super().__init__()
-        self._pseudocount = pseudocount
+        self.pseudocount = pseudocount
         self._sums = self.sums["frequencies"] = np.zeros((*ancestry.log_sizes.shape, data.n_alleles))
         self._by_chunk = np.zeros((data.n_chunks, len(ancestry.keys)))
 
     def draw(self, block: Block, counts: Array, visit: Visit) -> F32:
         return draw_independent(
-            block.chunk, counts, visit, self._pseudocount, self._sums, self._by_chunk[block.number]
+            block.chunk, counts, visit, self.pseudocount, self._sums, self._by_chunk[block.number]
         )
 
     def finish(self, sweep: int, forming: bool, log_odds: F64, common: F64) -> None:

@@ -5,12 +5,12 @@ formed they would shrink to nothing, and never let them form. A run of no set le
 by the last of its first checks discards what it has kept, and has a longer forming stage and burn-in.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from popstrata.settings import Settings
-from popstrata_kernels.arrays import I64
+from popstrata_kernels.arrays import I64, Bool
 
 
 class Lengths(NamedTuple):
@@ -44,6 +44,8 @@ class Schedule:
         self.shared_from = min(_SHARED_FROM, self._formed_at)
         """Until this sweep, every signal is one population's own."""
         self._delay = max(0, self.burn_in - lengths.burn_in * settings.thin)  # of the checks
+        checks = () if settings.sweeps else lengths.first_checks + lengths.second_checks
+        self._check_sweeps = [check * self.thin + self._delay for check in checks]
 
     @property
     def limit(self) -> int:
@@ -92,7 +94,16 @@ class Schedule:
 
     @property
     def keeps(self) -> bool:
-        return self.sweep >= self.burn_in and (self.sweep - self.burn_in + 1) % self.thin == 0
+        return bool(self._keeps(self.sweep))
+
+    def _keeps(self, sweep: Any) -> Any:
+        return (sweep >= self.burn_in) & ((sweep - self.burn_in + 1) % self.thin == 0)
+
+    def stretch(self, most: int) -> Bool:
+        """Which of the next sweeps are kept. They end with the forming stage, a check or the run."""
+        ends = (self._formed_at, *self._check_sweeps, self.limit, self.sweep + most)
+        keeps: Bool = self._keeps(np.arange(self.sweep, min(end for end in ends if end > self.sweep)))
+        return keeps
 
     @property
     def kept(self) -> int:
@@ -101,8 +112,7 @@ class Schedule:
     @property
     def checks(self) -> bool:
         """Whether it is time to ask if the chains have converged."""
-        checks = self._lengths.first_checks + self._lengths.second_checks
-        return self._settings.sweeps is None and (self.sweep - self._delay) / self.thin in checks
+        return self.sweep in self._check_sweeps
 
     @property
     def has_another_try(self) -> bool:

@@ -1,0 +1,105 @@
+"""Vector operations whose cost differs most between processors. Each works on any, and is quick on some."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
+
+from popstrata_kernels.jit import intrinsic
+from popstrata_kernels.simd import VectorType
+
+# Numba names cache entries by these same features.
+_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
+WIDE = "+avx512f" in _FEATURES
+"""Whether one register holds a table of 16 reals."""
+COUNTS_WORDS = "+avx512vpopcntdq" in _FEATURES
+"""Whether one instruction counts the bits of each 32-bit lane."""
+
+_WORD = ir.IntType(32)
+
+
+def _picked(builder: Any, vector: Any, places: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_WORD, len(places))(places))
+
+
+def _call(builder: Any, name: str, *values: Any) -> Any:
+    """One of LLVM's functions whose result has the type of its first argument."""
+    kind = ir.FunctionType(values[0].type, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+
+def _permuted(builder: Any, table: Any, places: Any) -> Any:
+    """LLVM knows this pattern, and makes it one instruction where the table fits a register."""
+    places = builder.and_(places, places.type(table.type.count - 1))
+    result = ir.VectorType(table.type.element, places.type.count)(ir.Undefined)
+    for lane in map(_WORD, range(places.type.count)):
+        entry = builder.extract_element(table, builder.extract_element(places, lane))
+        result = builder.insert_element(result, entry, lane)
+    return result
+
+
+@intrinsic
+def look_up(_: Any, table: Any, places: Any) -> Any:
+    """Entries of a vector of 16 float32, by the low four bits of each 32-bit lane."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        entries, chosen = values
+        if (
+            WIDE and places.lanes == 16
+        ):  # the pattern would keep a needless AND, a quarter of a product's work
+            return _call(builder, "llvm.x86.avx512.permvar.sf.512", entries, chosen)
+        low, high = (
+            _permuted(builder, _picked(builder, entries, [*range(i, i + 8)]), chosen) for i in (0, 8)
+        )
+        in_high = builder.icmp_signed("<", builder.shl(chosen, chosen.type(28)), chosen.type(None))
+        return builder.select(in_high, high, low)
+
+    return VectorType(table.dtype, places.lanes)(table, places), generate
+
+
+@intrinsic
+def truncated(_: Any, reals: Any) -> Any:
+    """Small float32 numbers, rounded towards 0."""
+    whole = VectorType(types.int32, reals.lanes)
+    return whole(reals), lambda context, builder, _, values: builder.fptosi(
+        values[0], context.get_value_type(whole)
+    )
+
+
+@intrinsic
+def tiled(_: Any, vector: Any, like: Any) -> Any:
+    """Copies of a vector side by side, to the length of `like`."""
+    places = [lane % vector.lanes for lane in range(like.lanes)]
+    return like(vector, like), lambda _, builder, __, values: _picked(builder, values[0], places)
+
+
+@intrinsic
+def bit_counts(_: Any, words: Any) -> Any:
+    """The set bits of each 32-bit lane. Add up at most MOST_BIT_COUNTS of these, and then call `settled`."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        bits = 32 if COUNTS_WORDS else 8
+        units = ir.VectorType(ir.IntType(bits), words.lanes * 32 // bits)
+        counts = _call(builder, f"llvm.ctpop.v{units.count}i{bits}", builder.bitcast(values[0], units))
+        return builder.bitcast(counts, values[0].type)
+
+    return words(words), generate
+
+
+MOST_BIT_COUNTS = 2**26 if COUNTS_WORDS else 31
+
+
+@intrinsic
+def settled(_: Any, counts: Any) -> Any:
+    """A sum of `bit_counts` as plain numbers. Most processors have counted each byte apart."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        sums, words = values[0], values[0].type
+        for shift, mask in () if COUNTS_WORDS else ((8, 0x00FF00FF), (16, 0xFFFF)):
+            halves = (sums, builder.lshr(sums, words(shift)))
+            sums = builder.add(*(builder.and_(half, words(mask)) for half in halves))
+        return sums
+
+    return counts(counts), generate
