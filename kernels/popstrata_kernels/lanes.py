@@ -2,12 +2,14 @@
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 
-from popstrata_kernels.jit import intrinsic
+from popstrata_kernels.arrays import F32
+from popstrata_kernels.jit import allocating, intrinsic
 from popstrata_kernels.simd import VectorType
 
 # Numba names cache entries by these same features.
@@ -18,6 +20,14 @@ COUNTS_WORDS = "+avx512vpopcntdq" in _FEATURES
 """Whether one instruction counts the bits of each 32-bit lane."""
 
 _WORD = ir.IntType(32)
+
+
+@allocating
+def aligned(size: int) -> F32:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    padded = np.zeros(size + 16, np.float32)
+    start = np.int64(-padded.ctypes.data % 64) // 4
+    return padded[start : start + size]
 
 
 def _picked(builder: Any, vector: Any, places: list[int]) -> Any:
@@ -76,6 +86,13 @@ def tiled(_: Any, vector: Any, like: Any) -> Any:
 
 
 @intrinsic
+def word_counts(_: Any, words: Any) -> Any:
+    """The set bits of each 64-bit lane."""
+    name = f"llvm.ctpop.v{words.lanes}i64"
+    return words(words), lambda _, builder, __, values: _call(builder, name, values[0])
+
+
+@intrinsic
 def bit_counts(_: Any, words: Any) -> Any:
     """The set bits of each 32-bit lane. Add up at most MOST_BIT_COUNTS of these, and then call `settled`."""
 
@@ -103,3 +120,15 @@ def settled(_: Any, counts: Any) -> Any:
         return sums
 
     return counts(counts), generate
+
+
+@intrinsic
+def less(_: Any, left: Any, right: Any) -> Any:
+    """The difference in each half of each 32-bit lane, or 0 where it would be negative."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        halves = ir.VectorType(ir.IntType(16), 2 * left.lanes)
+        both = (builder.bitcast(value, halves) for value in values)
+        return builder.bitcast(_call(builder, f"llvm.usub.sat.v{halves.count}i16", *both), values[0].type)
+
+    return left(left, left), generate

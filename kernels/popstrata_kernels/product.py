@@ -12,8 +12,8 @@ import numpy as np
 from popstrata_kernels import simd
 from popstrata_kernels.arrays import F32, F64, U32
 from popstrata_kernels.bits import index, lowest_bit
-from popstrata_kernels.jit import allocating, inlined, kernel, subroutine
-from popstrata_kernels.lanes import WIDE, look_up
+from popstrata_kernels.jit import inlined, kernel, subroutine
+from popstrata_kernels.lanes import WIDE, aligned, look_up
 
 _ROWS_IN_FLOAT32 = 16
 _COLUMNS_IN_CACHE = 4096
@@ -80,18 +80,10 @@ def _flush(sums: F32, totals: F64) -> None:
         sums[i] = 0
 
 
-@allocating
-def _aligned(size: int) -> F32:
-    """Zeros that start on a cache line, so that no vector straddles two."""
-    padded = np.zeros(size + 16, np.float32)
-    start = np.int64(-padded.ctypes.data % 64) // 4
-    return padded[start : start + size]
-
-
 @kernel
 def add_by_tables(rows: U32, weights: F32, totals: F64) -> None:
     n_vectors, n_columns, width = totals.shape
-    tables, sums = _aligned(1024 * width), _aligned(min(n_columns, _COLUMNS_IN_CACHE) * width)
+    tables, sums = aligned(1024 * width), aligned(min(n_columns, _COLUMNS_IN_CACHE) * width)
     flat_totals = totals.reshape(totals.size)
     for vector in range(n_vectors):
         for start in range(0, n_columns, _COLUMNS_IN_CACHE):
@@ -156,7 +148,7 @@ def _lanes_in_use(weights: F32) -> int:
 def add_by_permutes(rows: U32, weights: F32, totals: F64) -> None:
     n_vectors, n_columns, width = totals.shape
     room = (min(n_columns, _COLUMNS_IN_CACHE) + 15) // 16 * 16
-    sums, spare, ragged = _aligned(width * room), _aligned(width * room), np.zeros(16, np.uint32)
+    sums, spare, ragged = aligned(width * room), aligned(width * room), np.zeros(16, np.uint32)
     flat_totals = totals.reshape(totals.size)
     for vector in range(n_vectors):
         n_lanes = _lanes_in_use(weights[vector])
@@ -187,7 +179,7 @@ add_product = add_by_permutes if WIDE else add_by_tables
 def add_sparse_product(entries: U32, weights: F32, totals: F64) -> None:
     """totals[vector, column, lane] += weights[vector, i, lane] for each entry (i, column)."""
     n_vectors, n_columns, width = totals.shape
-    sums = _aligned(n_columns * width)
+    sums = aligned(n_columns * width)
     for vector in range(n_vectors if entries.size else 0):
         if width == 1:
             _add_entries(simd.zeros(sums, 1), 0, 1, entries, weights[vector], sums)

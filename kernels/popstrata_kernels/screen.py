@@ -1,138 +1,258 @@
-"""A cheap ceiling on the gain of every set of up to three loci that begins at each anchor.
+"""Ceilings on the gain of every set of up to three loci, 16 anchors at a time.
 
-With p the share of cases, a cell of n individuals whose labels exceed p by R in all gains at most c R² / n,
-because KL(x ‖ p) / (x - p)² is convex in x and so is largest at 0 or 1. Splitting cells can only raise the
-sum of R² / n. So anyone with minor alleles at two of the loci, or with a locus's rarer genotypes or a missing
-call, is made a cell alone, and the remaining four cells are bounded from counts over pairs of loci. The
-ceiling is tight enough to be useful where minor alleles are rare.
+With p the population's share of cases, a set gains at most the sum of n · KL(x ‖ p) over its cells, where x is
+a cell's own share; without missing calls, exactly that. KL(x ‖ p) / (x - p)² is convex in x, so a table of its
+values at the ends of 15 intervals bounds it closely, with no logarithm.
+
+Splitting a cell can only raise the sum. So a rough ceiling takes the fewest that can be in the seven cells
+that are large where minor alleles are rare, and makes everyone else a cell alone. It needs one count of three
+loci. Only where it leaves a set a chance are all 27 cells tallied.
 """
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from popstrata_kernels.arrays import F32, F64, U64
-from popstrata_kernels.bits import count_common, index, popcount
-from popstrata_kernels.classes import Classes
-from popstrata_kernels.jit import inlined, kernel, subroutine
+from popstrata_kernels import simd
+from popstrata_kernels.arrays import F32, F64, I64, U32
+from popstrata_kernels.bits import index, opaque, wide
+from popstrata_kernels.cell_counts import (
+    CARRIER,
+    EVERYONE,
+    FIRST,
+    FOUR,
+    LANES,
+    MAJOR,
+    OTHER,
+    SECOND,
+    Counter,
+    Sheet,
+    count_population,
+    read,
+    room,
+    set_mask,
+    tally,
+)
+from popstrata_kernels.jit import allocating, inlined, kernel, subroutine
+from popstrata_kernels.lanes import less, look_up, truncated
 
 LARGEST_SCREENED_SET, WIDEST_SCREENED_WINDOW = 3, 64
 
-# For each locus: its first minor class, all who are not in class 0, and the R² of those who stand alone.
-_CORE_SIZE, _CORE_EXCESS, _SIZE, _EXCESS, _ALONE = range(5)
-_CASES, _CONTROLS = range(2)
-_ONE = np.float32(1)
+_INTERVALS, _ROUNDING = 15, 1.001
+_STEP, _TINY = np.float32(1 / _INTERVALS), np.float32(1e-9)
+_CLASSES = (MAJOR, FIRST, SECOND)
+# The classes of two loci in each of their cells.
+_LEFT, _RIGHT = (1, 1, 2, 2, 1, 2, 0, 0, 0), (1, 2, 1, 2, 0, 0, 1, 2, 0)
+_CARRIERS_MASK, _PAIR = 9, 3
+_FAIR_TRIAL = 200  # rough ceilings, after which they are given up unless they settle a third of the sets
+
+
+class _Scale(NamedTuple):
+    steepness: F32  # [interval]
+    share: np.float32  # p, in intervals
+    case_alone: np.float32
+    control_alone: np.float32
+
+
+@allocating
+def _make_scale(n_cases: int, n_members: int) -> _Scale:
+    p, steepness = n_cases / n_members, np.empty(_INTERVALS + 1, np.float32)
+    for i in range(_INTERVALS + 1):
+        x, at_end = i / _INTERVALS, 0.5 / (p * (1 - p))
+        if i * n_members != _INTERVALS * n_cases:
+            divergence = x * math.log(max(x, 1e-9) / p) + (1 - x) * math.log(max(1 - x, 1e-9) / (1 - p))
+            at_end = divergence / (x - p) ** 2
+        steepness[i] = _ROUNDING * at_end / _INTERVALS
+        steepness[max(i - 1, 0)] = max(steepness[max(i - 1, 0)], steepness[i])
+    case, control = np.float32(-_ROUNDING * math.log(p)), np.float32(-_ROUNDING * math.log(1 - p))
+    return _Scale(steepness, np.float32(_INTERVALS * p), case, control)
 
 
 @inlined
-def _core(
-    size: np.float32, excess: np.float32, cases: np.float32, controls: np.float32, p: np.float32
-) -> np.float32:
-    """The most that R² / n can be once up to this many cases and controls have left a cell."""
-    farthest = max(excess + p * controls, (_ONE - p) * cases - excess)
-    return np.float32(farthest * farthest / max(size - cases - controls, _ONE))
+def _cell(tallies: Any, scale: _Scale) -> Any:
+    """The ceiling of one cell in each lane."""
+    cases, controls = simd.to_float(tallies >> 16), simd.to_float(tallies & 0xFFFF)
+    sizes = cases * _STEP + (controls * _STEP + _TINY)
+    place = cases / sizes
+    distance, table = place - scale.share, simd.load(simd.zeros(scale.steepness, 16), scale.steepness, 0)
+    return (sizes * distance) * (distance * look_up(table, truncated(place)))
+
+
+@inlined
+def _alone(tallies: Any, scale: _Scale) -> Any:
+    return (
+        simd.to_float(tallies >> 16) * scale.case_alone
+        + simd.to_float(tallies & 0xFFFF) * scale.control_alone
+    )
 
 
 @subroutine
-def _count_pairs(carriers: U64, cases: U64, widest: int, pairs: F32) -> None:
-    for locus in range(carriers.shape[0]):
-        for gap in range(1, min(widest + 1, carriers.shape[0] - locus)):
-            both, both_cases = 0, 0
-            for word in range(cases.size):
-                common = carriers[locus, word] & carriers[index(locus + gap), word]
-                both, both_cases = both + popcount(common), both_cases + popcount(common & cases[word])
-            pairs[_CASES, locus, index(gap)], pairs[_CONTROLS, locus, index(gap)] = (
-                both_cases,
-                both - both_cases,
-            )
+def _cells(tallies: U32, count: int, scale: _Scale, result: F32) -> None:
+    """Of a multiple of three cells, which lie one after another."""
+    total, place = simd.zeros(result, LANES), 0
+    while place < count * LANES:
+        two = _cell(read(tallies, place), scale) + _cell(read(tallies, place + LANES), scale)
+        total = total + (two + _cell(read(tallies, place + 2 * LANES), scale))
+        place = opaque(place + 3 * LANES)
+    simd.store(result, 0, total)
+
+
+@inlined
+def _pair(counter: Counter, gap: int, locus: int) -> tuple[Any, Any, Any, Any]:
+    pairs, stride = counter.pairs[index(gap)], counter.pairs.shape[2]
+    first, second = read(pairs, locus), read(pairs, locus + stride)
+    return first, second, read(pairs, locus + 2 * stride), read(pairs, locus + 3 * stride)
+
+
+@inlined
+def _rough_pair(counter: Counter, a: int, b: int, scale: _Scale) -> Any:
+    singles, (both, first_other, other_first, others) = counter.singles, _pair(counter, b - a, a)
+    only_a = read(singles[FIRST], a) - both - first_other
+    only_b = read(singles[FIRST], b) - both - other_first
+    rest = read(singles[OTHER], a) + read(singles[OTHER], b) - others
+    neither = read(singles[EVERYONE], a) - both - only_a - only_b - rest
+    total = _cell(both, scale) + _cell(only_a, scale) + _cell(only_b, scale) + _cell(neither, scale)
+    return total + _alone(rest, scale)
+
+
+@inlined
+def _rough_triple(counter: Counter, a: int, b: int, c: int, scale: _Scale) -> Any:
+    """In the names, f is FIRST, o is OTHER and c is CARRIER, at the earlier and the later locus of a pair."""
+    singles, all_three = (
+        counter.singles,
+        tally(simd.zeros(counter.bits, LANES), counter, _CARRIERS_MASK, CARRIER, c),
+    )
+    ab_ff, ab_fo, ab_of, ab_oo = _pair(counter, b - a, a)
+    ac_ff, ac_fo, ac_of, ac_oo = _pair(counter, c - a, a)
+    bc_ff, bc_fo, bc_of, bc_oo = _pair(counter, c - b, b)
+    ac_cf, ac_co, bc_cf = ac_ff + ac_of, ac_fo + ac_oo, bc_ff + bc_of
+    # Those with a minor allele at both other loci are taken away twice, and so given back once.
+    only_a = less(read(singles[FIRST], a) - ab_ff - ab_fo + less(all_three, ab_of + ab_oo), ac_ff + ac_fo)
+    only_b = less(read(singles[FIRST], b) - ab_ff - ab_of + less(all_three, ab_fo + ab_oo), bc_ff + bc_fo)
+    only_c = less(read(singles[FIRST], c) - ac_cf + less(all_three, ac_co), bc_cf)
+    none = read(singles[MAJOR], a) - read(singles[CARRIER], b) + (ab_ff + ab_fo + ab_of + ab_oo)
+    none = none - read(singles[CARRIER], c) + (ac_cf + ac_co) + (bc_cf + bc_fo + bc_oo) - all_three
+    ab, ac, bc = less(ab_ff, all_three), less(ac_ff, all_three), less(bc_ff, all_three)
+    rest = read(singles[EVERYONE], a) - none - (only_a + only_b + only_c) - (ab + ac + bc)
+    total = _alone(rest, scale) + _cell(none, scale) + _cell(only_a, scale) + _cell(only_b, scale)
+    return total + (_cell(only_c, scale) + _cell(ab, scale) + _cell(ac, scale) + _cell(bc, scale))
+
+
+@inlined
+def _fill_in(cells: U32, a1: Any, a2: Any, b1: Any, b2: Any, total: Any) -> None:
+    """The last five cells of a table of two loci, from its first four, its margins and its total."""
+    t11, t12, t21, t22 = read(cells, 0), read(cells, LANES), read(cells, 2 * LANES), read(cells, 3 * LANES)
+    t01, t02 = b1 - t11 - t21, b2 - t12 - t22
+    simd.store(cells, 4 * LANES, a1 - t11 - t12)
+    simd.store(cells, 5 * LANES, a2 - t21 - t22)
+    simd.store(cells, 6 * LANES, t01)
+    simd.store(cells, 7 * LANES, t02)
+    simd.store(cells, 8 * LANES, total - a1 - a2 - t01 - t02)
 
 
 @subroutine
-def _raise_to_triples(
-    single: F32, pairs: F32, a: int, gap: int, everyone: np.float32, p: np.float32, largest: F32
+def _tally_nine(counter: Counter, plane: int, locus: int, cells: U32) -> None:
+    for mask in range(0, 8, 4):
+        simd.store(cells, mask * LANES, tally(simd.zeros(cells, FOUR), counter, mask, plane, locus))
+    simd.store(cells, 8 * LANES, tally(simd.zeros(cells, LANES), counter, wide(8), plane, locus))
+
+
+@subroutine
+def _tally_pair(counter: Counter, complete: bool, a: int, b: int, cells: U32) -> None:
+    """Set cells[_PAIR], and the masks that _tally_triple needs. Without missing calls OTHER is class 2."""
+    for cell in range(4 if complete else 9):
+        left, right = _LEFT[cell], _RIGHT[cell]
+        set_mask(
+            counter, cell, left if complete else _CLASSES[left], a, right if complete else _CLASSES[right], b
+        )
+    if not complete:
+        return _tally_nine(counter, wide(EVERYONE), wide(0), cells[_PAIR])
+    for cell in range(4):
+        simd.store(cells[_PAIR], cell * LANES, read(counter.pairs[index(b - a), cell], a))
+    first, other, total = counter.singles[FIRST], counter.singles[OTHER], read(counter.singles[EVERYONE], a)
+    return _fill_in(cells[_PAIR], read(first, a), read(other, a), read(first, b), read(other, b), total)
+
+
+@subroutine
+def _tally_triple(counter: Counter, complete: bool, a: int, b: int, c: int, cells: U32) -> None:
+    """Without missing calls, only the 8 cells with a minor allele at all three loci have to be counted."""
+    if not complete:
+        for j in range(3):
+            _tally_nine(counter, _CLASSES[j], c, cells[j])
+        return
+    stride = counter.pairs.shape[2]
+    for j in range(FIRST, OTHER + 1):
+        simd.store(cells[index(j)], 0, tally(simd.zeros(cells, FOUR), counter, wide(0), j, c))
+        ac, bc = counter.pairs[index(c - a), index(j - FIRST)], counter.pairs[index(c - b), index(j - FIRST)]
+        a1, a2, b1, b2 = read(ac, a), read(ac, a + 2 * stride), read(bc, b), read(bc, b + 2 * stride)
+        _fill_in(cells[index(j)], a1, a2, b1, b2, read(counter.singles[index(j)], c))
+    for place in range(0, 9 * LANES, LANES):
+        simd.store(cells, place, read(cells[_PAIR], place) - read(cells[1], place) - read(cells[2], place))
+
+
+@inlined
+def _raise(ceilings: F32, anchor: int, values: Any) -> None:
+    before = simd.load(values, ceilings, anchor)
+    simd.store(ceilings, anchor, before + simd.at_least(values - before, np.float32(0)))
+
+
+@subroutine
+def _screen(
+    counter: Counter,
+    sheet: Sheet,
+    window: int,
+    floors: F64,
+    scale: _Scale,
+    cells: U32,
+    close: F32,
+    ceilings: F32,
 ) -> None:
-    """Bound the sum of R² / n for loci a, a + gap and each of the loci that follow."""
-    b, q = index(a + gap), _ONE - p
-    ab_cases, ab_controls = pairs[_CASES, a, index(gap)], pairs[_CONTROLS, a, index(gap)]
-    a_size, a_excess, b_size, b_excess = (
-        single[_CORE_SIZE, a],
-        single[_CORE_EXCESS, a],
-        single[_CORE_SIZE, b],
-        single[_CORE_EXCESS, b],
-    )
-    alone, size, excess = (
-        single[_ALONE, a] + single[_ALONE, b],
-        single[_SIZE, a] + single[_SIZE, b],
-        single[_EXCESS, a] + single[_EXCESS, b],
-    )
-    for i in range(largest.size):
-        c = index(a + gap + i + 1)
-        ac_cases, ac_controls = pairs[_CASES, a, index(gap + i + 1)], pairs[_CONTROLS, a, index(gap + i + 1)]
-        bc_cases, bc_controls = pairs[_CASES, b, index(i + 1)], pairs[_CONTROLS, b, index(i + 1)]
-        cases, controls = ab_cases + ac_cases + bc_cases, ab_controls + ac_controls + bc_controls
-        total = alone + single[_ALONE, c] + q * q * cases + p * p * controls
-        total += _core(a_size, a_excess, ab_cases + ac_cases, ab_controls + ac_controls, p)
-        total += _core(b_size, b_excess, ab_cases + bc_cases, ab_controls + bc_controls, p)
-        total += _core(
-            single[_CORE_SIZE, c], single[_CORE_EXCESS, c], ac_cases + bc_cases, ac_controls + bc_controls, p
-        )
-        # Those with no minor allele have the opposite excess to all carriers, in which overlaps count once.
-        total += _core(
-            everyone - size - single[_SIZE, c] + cases + controls,
-            excess + single[_EXCESS, c],
-            cases,
-            controls,
-            p,
-        )
-        largest[i] = max(largest[i], total)
+    complete, zero, tried, failed = len(sheet.words) < SECOND, simd.zeros(close, LANES), 0, 0
+    for a in range(0, sheet.screened.size, LANES):
+        for j in range(3):
+            simd.store(cells, j * LANES, read(counter.singles[j if complete else _CLASSES[j]], a))
+        _cells(cells[0], wide(3), scale, ceilings[0, a:])
+        worth_trying = tried < _FAIR_TRIAL or 3 * failed < 2 * tried
+        for b in range(a + 1, a + 1 + window * (floors.size > 1)):
+            set_mask(counter, wide(_CARRIERS_MASK), wide(CARRIER), a, wide(CARRIER), b)
+            tallied = False
+            # c = b stands for the pair itself.
+            for c in range(b, b + 1 + window * (floors.size > 2)):
+                last, ceiling = 1 + (c > b), simd.filled(zero, np.inf)
+                if worth_trying:
+                    ceiling = (
+                        _rough_triple(counter, a, b, c, scale) if c > b else _rough_pair(counter, a, b, scale)
+                    )
+                    tried += 1
+                if simd.not_below(ceiling, simd.filled(zero, floors[index(last)])):
+                    failed += worth_trying
+                    if not tallied:
+                        _tally_pair(counter, complete, a, b, cells)
+                        tallied = True
+                    if c > b:
+                        _tally_triple(counter, complete, a, b, c, cells)
+                    _cells(cells[0 if c > b else _PAIR], 27 if c > b else 9, scale, close)
+                    ceiling = simd.load(zero, close, 0)
+                _raise(ceilings[index(last)], a, ceiling)
 
 
 @kernel
-def gain_ceilings(classes: Classes, cases: U64, controls: U64, n_anchors: int, window: int) -> F64:
-    """In nats. cases and controls are the masks of one population."""
-    n_cases, n_controls = count_common(cases, cases), count_common(controls, controls)
-    ceilings = np.zeros(n_anchors)
-    if not n_cases or not n_controls:
-        return ceilings
-    n_loci, p = classes.has_missing.size, n_cases / (n_cases + n_controls)
-    largest = np.empty((window + 7) // 8 * 8, np.float32)
-    # Empty loci past the end, and empty pairs past the window, keep the loops free of tests.
-    single = np.zeros((5, n_loci + 2 * largest.size + 1), np.float32)
-    pairs = np.zeros((2, single.shape[1], 2 * largest.size + 1), np.float32)
-    carriers = np.empty((n_loci, cases.size), np.uint64)
-    for locus in range(n_loci):
-        first = classes.start[locus]
-        for word in range(cases.size):
-            carriers[locus, word] = (cases[word] | controls[word]) & ~classes.bits[first, word]
-        all_cases, all_controls = (
-            count_common(carriers[locus], cases),
-            count_common(carriers[locus], controls),
-        )
-        core_cases, core_controls = 0, 0
-        if classes.start[locus + 1] - first - classes.has_missing[locus] > 1:
-            core_cases, core_controls = (
-                count_common(classes.bits[first + 1], cases),
-                count_common(classes.bits[first + 1], controls),
-            )
-        single[_CORE_SIZE, locus], single[_CORE_EXCESS, locus] = (
-            core_cases + core_controls,
-            (1 - p) * core_cases - p * core_controls,
-        )
-        single[_SIZE, locus], single[_EXCESS, locus] = (
-            all_cases + all_controls,
-            (1 - p) * all_cases - p * all_controls,
-        )
-        single[_ALONE, locus] = (1 - p) ** 2 * (all_cases - core_cases) + p**2 * (
-            all_controls - core_controls
-        )
-    _count_pairs(carriers, cases, 2 * window, pairs)
-    steepest = max(-math.log(p) / (1 - p) ** 2, -math.log(1 - p) / p**2)
+def gain_ceilings(sheet: Sheet, cases: I64, controls: I64, window: int, floors: F64) -> F64:
+    """For each anchor, the most by which a set's gain can exceed floors[size - 1], in nats.
+
+    cases and controls list one population's members. A ceiling below 0 may be rough.
+    """
+    n_anchors, reach = sheet.screened.size, window * (floors.size > 2)
+    ceilings = np.zeros((LARGEST_SCREENED_SET, n_anchors + LANES), np.float32)
+    if cases.size and controls.size:
+        counter = count_population(sheet, cases, controls, n_anchors + LANES + reach, window + reach)
+        scale = _make_scale(cases.size, cases.size + controls.size)
+        cells = room(wide(4 * 9 * LANES)).reshape(4, 9 * LANES)
+        _screen(counter, sheet, window, floors, scale, cells, np.empty(LANES, np.float32), ceilings)
+    excess = np.empty(n_anchors)
     for anchor in range(n_anchors):
-        largest[:] = 0
-        for gap in range(1, window + 1):
-            _raise_to_triples(
-                single, pairs, anchor, gap, np.float32(n_cases + n_controls), np.float32(p), largest
-            )
-        for i in range(window):
-            ceilings[anchor] = max(ceilings[anchor], 1.001 * steepest * largest[i] + 0.01)  # for rounding
-    return ceilings
+        excess[anchor] = -np.inf if sheet.screened[anchor] else np.inf
+        for last in range(floors.size):
+            excess[anchor] = max(excess[anchor], ceilings[last, anchor] + 0.01 - floors[last])  # for rounding
+    return excess

@@ -5,10 +5,11 @@ from hypothesis import strategies as st
 
 from popstrata.chunks import Block, to_mask
 from popstrata.sampler.sets import SetSpace
+from popstrata_kernels.cell_counts import MOST_OF_A_LABEL, lay_out
 from popstrata_kernels.classes import classify
 from popstrata_kernels.entropy import UNITS_PER_NAT, tabulate_costs
 from popstrata_kernels.planes import MISSING
-from popstrata_kernels.screen import LARGEST_SCREENED_SET, gain_ceilings
+from popstrata_kernels.screen import gain_ceilings
 from popstrata_kernels.search import CARRIERS, NO_SET, TABLE, best_sets
 from tests.reference.genotypes import classes_at
 from tests.reference.sets import ROUNDING, all_sets, gain
@@ -104,14 +105,39 @@ def test_a_set_gains_nothing_from_calls_that_are_missing_only_in_cases():
     np.testing.assert_allclose(gains[0, [TABLE, CARRIERS]] / UNITS_PER_NAT, 0, atol=ROUNDING)
 
 
-@settings(max_examples=100)
+def screened(calls, labels, n_anchors, window, floors):
+    """Each anchor's ceiling, and its best gain by brute force, both above the floor of each size."""
+    sheet = lay_out(classify(planes_of(calls), len(labels)), n_anchors, window)
+    members = np.flatnonzero(labels == 1), np.flatnonzero(labels == 0)
+    classes, best = np.array([classes_at(locus) for locus in calls]), np.full(len(calls), -np.inf)
+    for loci in all_sets([0, len(calls)], window, len(floors)):
+        best[loci[0]] = max(best[loci[0]], gain(classes[list(loci)], labels) - floors[len(loci) - 1])
+    return gain_ceilings(sheet, *members, window, np.array(floors, float)), best[:n_anchors]
+
+
+@settings(max_examples=150)
 @given(awkward_calls(most_loci=12), generators, st.sampled_from([2, 1, 9]), st.sampled_from([0.05, 0.2, 1]))
 def test_no_set_gains_more_than_the_ceiling_of_its_anchor(calls, rng, window, kept):
     calls, n_anchors = made_rarer(rng, calls, kept), int(rng.integers(len(calls))) + 1
     classes, labels = np.array([classes_at(locus) for locus in calls]), random_labels(rng, calls.shape[2])
-    # A ceiling is nearest to being reached where minor alleles decide the label.
+    # A rough ceiling is nearest to being reached where minor alleles decide the label.
     labels[(classes[: rng.integers(4)] > 0).any(axis=0)] = rng.integers(2)
-    masks = to_mask(labels == 1), to_mask(labels == 0)
-    ceilings = gain_ceilings(classify(planes_of(calls), len(labels)), *masks, n_anchors, window)
-    for loci in all_sets([0, len(calls)], window, LARGEST_SCREENED_SET):
-        assert loci[0] >= n_anchors or gain(classes[list(loci)], labels) <= ceilings[loci[0]] + 1e-9
+    floors = rng.choice([0, 5, 1000]) + rng.choice([0, 50], rng.choice([1, 2, 3, 3, 3]))
+    ceilings, best = screened(calls, labels, n_anchors, window, floors)
+    assert (best <= ceilings).all()
+
+
+@pytest.mark.parametrize(("missing", "kept"), [(0, 1), (0, 0.2), (0.03, 0.2)])
+@pytest.mark.parametrize(
+    ("n_individuals", "n_loci", "case_share"), [(300, 41, 0.5), (2500, 19, 0.2), (MOST_OF_A_LABEL, 5, 0.9)]
+)
+def test_ceilings_above_the_floor_are_close(n_individuals, n_loci, case_share, missing, kept):
+    rng = np.random.default_rng(1)
+    calls = made_rarer(rng, random_calls(rng, n_individuals, [2] * n_loci, missing=missing), kept)
+    labels = (rng.random(n_individuals) < case_share).astype(np.int8)
+    labels[(calls[1:3] == 1).any(axis=1).all(axis=0)] = 1
+    ceilings, best = screened(calls, labels, n_loci - 3, 2, [0, 0, 0])
+    assert (best <= ceilings).all()
+    assert (ceilings <= (1.2 if case_share == 0.5 else 2) * best + 0.5).all()
+    rough, _ = screened(calls, labels, n_loci - 3, 2, [1e6] * 3)
+    assert (best <= rough + 1e6).all()
