@@ -126,7 +126,7 @@ def _permute_row(row: U32, length: int, weights: F32, lane: int, sums: F32) -> N
 
 @subroutine
 def _riffle(source: F32, target: F32) -> None:
-    """Interleave the two halves, and clear them. log₂(width) riffles turn [lane, column] to [column, lane]."""
+    """Interleave the halves, and clear them. log₂(width) riffles turn [lane, column] to [column, lane]."""
     half = source.size // 2
     for i in range(half):
         target[index(2 * i)], target[index(2 * i + 1)] = source[i], source[index(half + i)]

@@ -1,8 +1,8 @@
-"""Ceilings on the gain of every set of up to three loci, 16 anchors at a time.
+"""Ceilings on the gain of every set of up to three loci, a vector of anchors at a time.
 
-With p the population's share of cases, a set gains at most the sum of n · KL(x ‖ p) over its cells, where x is
-a cell's own share; without missing calls, exactly that. KL(x ‖ p) / (x - p)² is convex in x, so a table of its
-values at the ends of 15 intervals bounds it closely, with no logarithm.
+With p the population's share of cases, a set gains at most the sum of n · KL(x ‖ p) over its cells, where x
+is a cell's own share; without missing calls, exactly that. KL(x ‖ p) / (x - p)² is convex in x, so a table of
+its values at the ends of 15 intervals bounds it closely, with no logarithm.
 
 Splitting a cell can only raise the sum. So a rough ceiling takes the fewest that can be in the seven cells
 that are large where minor alleles are rare, and makes everyone else a cell alone. It needs one count of three
