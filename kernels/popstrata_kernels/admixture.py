@@ -27,38 +27,42 @@ from popstrata_kernels.copies import (
     own_frequency,
 )
 from popstrata_kernels.jit import allocating, inlined, kernel, subroutine
-from popstrata_kernels.masks import where
+from popstrata_kernels.masks import HAS_MASKS, where
 from popstrata_kernels.product import on_grid
 
 _ROWS = 64
+_LANES = TILE if HAS_MASKS else 16  # as many as the registers hold
 _MANTISSA_BITS, _MANTISSA, _BITS_OF_ONE, _EXPONENT_OF_ONE = 23, 0x7FFFFF, 0x3F800000, 127
 
 
 @inlined
-def by_copy(bits: U32, row: int, if_allele: Any, if_other: Any, if_neither: Any) -> tuple[Any, Any]:
+def by_copy(
+    bits: U32, row: int, if_allele: Any, if_other: Any, if_neither: Any, lane: int = 0
+) -> tuple[Any, Any]:
     """A value for each of a row's two copies."""
     own = bits[index(row)]
     return (
-        where(own[FIRST], if_allele, where(own[FIRST_OTHER], if_other, if_neither)),
-        where(own[SECOND], if_allele, where(own[SECOND_OTHER], if_other, if_neither)),
+        where(own[FIRST], lane, if_allele, where(own[FIRST_OTHER], lane, if_other, if_neither)),
+        where(own[SECOND], lane, if_allele, where(own[SECOND_OTHER], lane, if_other, if_neither)),
     )
 
 
 @subroutine
 def _multiply_tile(bits: U32, proportions: F32, frequencies: F32, mantissas: F32, exponents: I32) -> None:
     """The product of all chances. Its exponent is moved aside before it can underflow."""
-    zero, exponent = simd.zeros(mantissas, TILE), simd.zeros(exponents, TILE)
-    one = product = simd.filled(zero, 1)
-    for row in range(bits.shape[0]):
-        frequency = own_frequency(zero, proportions, 0, frequencies, row)
-        first, second = by_copy(bits, row, frequency, complement(frequency), one)
-        product = product * (first * second)
-        if row % 2:
-            whole = simd.reinterpret(product, exponent)
-            exponent = exponent + (whole >> _MANTISSA_BITS)
-            product = simd.reinterpret((whole & _MANTISSA) | _BITS_OF_ONE, zero)
-    simd.store(mantissas, 0, product)
-    simd.store(exponents, 0, exponent - bits.shape[0] // 2 * _EXPONENT_OF_ONE)
+    for lane in range(0, TILE, _LANES):
+        zero, exponent = simd.zeros(mantissas, _LANES), simd.zeros(exponents, _LANES)
+        one = product = simd.filled(zero, 1)
+        for row in range(bits.shape[0]):
+            frequency = own_frequency(zero, proportions, lane, frequencies, row)
+            first, second = by_copy(bits, row, frequency, complement(frequency), one, lane)
+            product = product * (first * second)
+            if row % 2:
+                whole = simd.reinterpret(product, exponent)
+                exponent = exponent + (whole >> _MANTISSA_BITS)
+                product = simd.reinterpret((whole & _MANTISSA) | _BITS_OF_ONE, zero)
+        simd.store(mantissas, lane, product)
+        simd.store(exponents, lane, exponent - bits.shape[0] // 2 * _EXPONENT_OF_ONE)
 
 
 @kernel
@@ -77,33 +81,39 @@ def add_log_likelihoods(copies: Copies, proportions: F32, frequencies: F32, tota
 @subroutine
 def _fill_derivatives(bits: U32, proportions: F32, frequencies: F32, second_order: bool, values: F32) -> None:
     """Set values[row, lane] to the slope of ln L in an individual's own frequency, or to its curvature."""
-    zero = simd.zeros(values, TILE)
-    for row in range(bits.shape[0]):
-        frequency = simd.at_least(own_frequency(zero, proportions, 0, frequencies, row), 1e-12)
-        rest = complement(frequency)
-        inverse = np.float32(1) / (frequency * rest)
-        first, second = by_copy(bits, row, rest, zero - frequency, zero)
-        if second_order:
-            simd.store(values, row * TILE, (first * first + second * second) * inverse * inverse)
-        else:
-            simd.store(values, row * TILE, (first + second) * inverse)
+    zero = simd.zeros(values, _LANES)
+    for lane in range(0, TILE, _LANES):
+        for row in range(bits.shape[0]):
+            frequency = simd.at_least(own_frequency(zero, proportions, lane, frequencies, row), 1e-12)
+            rest = complement(frequency)
+            inverse = np.float32(1) / (frequency * rest)
+            first, second = by_copy(bits, row, rest, zero - frequency, zero, lane)
+            if second_order:
+                simd.store(values, row * TILE + lane, (first * first + second * second) * inverse * inverse)
+            else:
+                simd.store(values, row * TILE + lane, (first + second) * inverse)
 
 
 @subroutine
 def _add_weighted(values: F32, weights: F32, sums: F32) -> None:
     """sums[column, lane] += weights[row, column] · values[row, lane]. Rows and columns come in pairs."""
-    zero = simd.zeros(values, TILE)
-    for column in range(0, weights.shape[1], 2):
-        left, right = simd.load(zero, sums, column * TILE), simd.load(zero, sums, (column + 1) * TILE)
+    zero = simd.zeros(values, _LANES)
+    for piece in range(weights.shape[1] // 2 * (TILE // _LANES)):
+        column, lane = piece // (TILE // _LANES) * 2, piece % (TILE // _LANES) * _LANES
+        place = column * TILE + lane
+        left, right = simd.load(zero, sums, place), simd.load(zero, sums, place + TILE)
         odd_left = odd_right = zero
         for row in range(0, weights.shape[0], 2):
-            even, odd = simd.load(zero, values, row * TILE), simd.load(zero, values, (row + 1) * TILE)
+            even, odd = (
+                simd.load(zero, values, row * TILE + lane),
+                simd.load(zero, values, (row + 1) * TILE + lane),
+            )
             own, below = weights[index(row)], weights[index(row + 1)]
             left, right = left + even * own[index(column)], right + even * own[index(column + 1)]
             odd_left = odd_left + odd * below[index(column)]
             odd_right = odd_right + odd * below[index(column + 1)]
-        simd.store(sums, column * TILE, left + odd_left)
-        simd.store(sums, (column + 1) * TILE, right + odd_right)
+        simd.store(sums, place, left + odd_left)
+        simd.store(sums, place + TILE, right + odd_right)
 
 
 @inlined

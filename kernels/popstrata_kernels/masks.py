@@ -12,21 +12,21 @@ HAS_MASKS = "+avx512bw" in (get_host_cpu_features() if config.CPU_FEATURES is No
 
 
 @intrinsic
-def where(_: Any, bits: Any, if_set: Any, if_clear: Any) -> Any:
-    """Lane i of one vector or the other, by bit i. There are at most 32 lanes."""
+def where(_: Any, bits: Any, first: Any, if_set: Any, if_clear: Any) -> Any:
+    """Lane i of one vector or the other, by bit `first` + i of 32."""
     lanes = if_set.lanes
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         if HAS_MASKS:
-            own = builder.trunc(values[0], ir.IntType(lanes))
-            return builder.select(builder.bitcast(own, ir.VectorType(ir.IntType(1), lanes)), *values[1:])
+            own = builder.trunc(builder.lshr(values[0], values[1]), ir.IntType(lanes))
+            return builder.select(builder.bitcast(own, ir.VectorType(ir.IntType(1), lanes)), *values[2:])
         words = ir.VectorType(ir.IntType(32), lanes)
-        single = builder.insert_element(words(None), values[0], words.element(0))
-        to_sign = words([31 - lane for lane in range(lanes)])
-        signs = builder.shl(builder.shuffle_vector(single, single, words(None)), to_sign)
-        return builder.select(builder.icmp_signed("<", signs, words(None)), *values[1:])
+        singles = (builder.insert_element(words(None), value, words.element(0)) for value in values[:2])
+        own, skipped = (builder.shuffle_vector(single, single, words(None)) for single in singles)
+        signs = builder.shl(own, builder.sub(words([31 - lane for lane in range(lanes)]), skipped))
+        return builder.select(builder.icmp_signed("<", signs, words(None)), *values[2:])
 
-    return if_set(types.uint32, if_set, if_set), generate
+    return if_set(types.uint32, types.uint32, if_set, if_set), generate
 
 
 @intrinsic

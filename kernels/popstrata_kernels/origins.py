@@ -27,7 +27,7 @@ from popstrata_kernels.jit import allocating, inlined, kernel, subroutine
 from popstrata_kernels.masks import HAS_MASKS, add_if_negative, where
 from popstrata_kernels.random import ORIGIN_SITES, open_stream, uniform
 
-_LANES = TILE if HAS_MASKS else TILE // 2
+_LANES = TILE if HAS_MASKS else 8
 _TALLIES_IN_CACHE, _FEWEST_ROWS = 192, 16
 # A lane's tally has copies of the row's allele in its low half, and those of the complement in its high half.
 _OF_THE_ALLELE, _OF_THE_OTHER, _LOW_HALF = 1, 0x10000, 0xFFFF
@@ -60,12 +60,15 @@ def _add(tallies: I32, place: int, amounts: Any) -> None:
 
 
 @inlined
-def _copy(none: Any, is_allele: Any, is_other: Any, frequency: Any, from_one_to_two: Any) -> Any:
+def _copy(none: Any, lane: int, is_allele: Any, is_other: Any, frequency: Any, from_one_to_two: Any) -> Any:
     """What a copy adds to a tally, 1 if it is of the complement, and where its running sum starts."""
     weight = where(
-        is_allele, simd.filled(none, _OF_THE_ALLELE), where(is_other, simd.filled(none, _OF_THE_OTHER), none)
+        is_allele,
+        lane,
+        simd.filled(none, _OF_THE_ALLELE),
+        where(is_other, lane, simd.filled(none, _OF_THE_OTHER), none),
     )
-    other = where(is_other, simd.filled(frequency, 1), simd.filled(frequency, 0))
+    other = where(is_other, lane, simd.filled(frequency, 1), simd.filled(frequency, 0))
     chance = frequency - other
     return weight, other, chance - chance * simd.reinterpret(from_one_to_two, frequency)
 
@@ -80,7 +83,7 @@ def _draw_lanes(
     which leaves each uniform exact, and ties two draws together with a chance of 2^-32.
     """
     zero, none, like = simd.zeros(proportions, _LANES), simd.zeros(by_rows, _LANES), simd.zeros(lanes, _LANES)
-    n_populations = frequencies.shape[1]
+    n_populations, lane = frequencies.shape[1], lane if _LANES < TILE else 0
     state = (
         simd.load(like, lanes, lane),
         simd.load(like, lanes, TILE + lane),
@@ -94,15 +97,17 @@ def _draw_lanes(
         frequency, own = own_frequency(zero, proportions, lane, frequencies, row), bits[index(row)]
         first, first_other, first_sum = _copy(
             none,
-            own[FIRST] >> (lane if _LANES < TILE else 0),
-            own[FIRST_OTHER] >> (lane if _LANES < TILE else 0),
+            lane,
+            own[FIRST],
+            own[FIRST_OTHER],
             frequency,
             (words >> 9) & _LEADING_BITS | last_bits,
         )
         second, second_other, second_sum = _copy(
             none,
-            own[SECOND] >> (lane if _LANES < TILE else 0),
-            own[SECOND_OTHER] >> (lane if _LANES < TILE else 0),
+            lane,
+            own[SECOND],
+            own[SECOND_OTHER],
             frequency,
             (words << 7) & _LEADING_BITS | last_bits,
         )
