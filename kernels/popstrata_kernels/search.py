@@ -187,7 +187,9 @@ def _sum_lane_costs(costs: Costs, work: _Work, here: Any, width: int) -> Any:
             lane = 0
             while lane < width:
                 for i in range(8):
-                    lane_costs[index(lane + i)] += table[index(tallies[cell, index(lane + i)])]
+                    # Lanes past the width hold leftovers, which could point anywhere.
+                    tally = min(index(tallies[cell, index(lane + i)]), index(size))
+                    lane_costs[index(lane + i)] += table[tally]
                 lane = opaque(lane + 8)
     running, lane = 0, 0
     while lane <= width:
