@@ -6,16 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from popstrata.association.cohort import NEARBY_LOCI
-from popstrata.chunks import Block, Genotypes, to_mask
-from popstrata.genotypes import CASE, CONTROL
+from popstrata.chunks import Block, Genotypes
 from popstrata.sampler.favoured import Favoured
 from popstrata.sampler.parts import Ancestry
+from popstrata.sampler.set_scans import SetScanner
 from popstrata.sampler.sets import SetSpace
 from popstrata_kernels import signals
 from popstrata_kernels.arrays import F64, I8, I32, I64, Array, Bool
-from popstrata_kernels.entropy import UNITS_PER_NAT, tabulate_costs
+from popstrata_kernels.entropy import UNITS_PER_NAT
 from popstrata_kernels.proposals import Candidates
-from popstrata_kernels.search import CARRIERS, NO_SET, TABLE, best_sets
+from popstrata_kernels.search import CARRIERS, NO_SET, TABLE
 
 LARGEST_SCANNED_SET = 3
 """Larger sets are reached by adding loci to these."""
@@ -127,18 +127,13 @@ def _likeliest_kind(pattern: int, size: int) -> int:
 
 def scan(data: Genotypes, space: SetSpace, labels: I8, groups: list[Bool]) -> list[Found]:
     """Search every group of individuals in one pass over the chunks."""
-    costs = tabulate_costs(labels == CASE, labels == CONTROL)
-    masks = [(to_mask(group & (labels == CASE)), to_mask(group & (labels == CONTROL))) for group in groups]
-    max_size = min(space.max_size, LARGEST_SCANNED_SET)
+    scanner = SetScanner(data, space, labels, groups, min(space.max_size, LARGEST_SCANNED_SET))
     shortlists: list[dict[int, tuple[Array, Array]]] = [{} for _ in groups]
 
     def visit(block: Block, _: int) -> None:
-        region, anchors = space.region(block, data.n_individuals), np.arange(block.stop - block.start)
-        for shortlist, (cases, controls) in zip(shortlists, masks, strict=True):
-            gains, sets = best_sets(region, costs, cases, controls, anchors, max_size, 2)
-            shortlist[block.number] = _best(
-                gains, sets + block.start, 2 * _SHORTLIST * len(anchors) // data.n_loci + _PER_LIST
-            )
+        count = 2 * _SHORTLIST * (block.stop - block.start) // data.n_loci + _PER_LIST
+        for shortlist, gains, sets in zip(shortlists, *scanner.best(block), strict=True):
+            shortlist[block.number] = _best(gains, sets + block.start, count)
 
     data.each_chunk(visit, cost=200 * len(groups))
     results = []
