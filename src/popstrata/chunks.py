@@ -1,6 +1,7 @@
 """What computations ask of genotypes: to see each chunk once, on several threads."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -39,6 +40,10 @@ class Genotypes(Protocol):
 
     def planes(self, start: int, stop: int) -> Planes:
         """Any range of loci."""
+
+
+Opener = Callable[[I64], AbstractContextManager[Genotypes]]
+"""Gives the genotypes of some loci."""
 
 
 class Panel(NamedTuple):

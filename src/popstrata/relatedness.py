@@ -12,7 +12,7 @@ from popstrata_kernels.product import lane_layout
 from popstrata_kernels.relationship import add_relationship_product
 
 SINGLETON_SOFTENING = 5.0
-_KRYLOV_STEPS = 6
+_KRYLOV_STEPS, _FLIPS = 6, 3
 
 
 def as_lanes(vectors: F64) -> tuple[F32, F64]:
@@ -45,6 +45,19 @@ def relationship_product(data: Genotypes, vectors: F64) -> F64:
     return product[:, :n_columns]
 
 
+def relative_variances(data: Genotypes, vectors: F64) -> F64:
+    """The genotypes' variance along each column, over that along the same column with random signs.
+
+    So individuals who merely vary more than others, having more calls or more rare alleles, are no structure.
+    """
+    signs = np.random.default_rng(1).choice([-1, 1], (_FLIPS, data.n_individuals, 1))
+    variances = [
+        np.sum(own * relationship_product(data, own), axis=0) for own in (vectors, *(signs * vectors))
+    ]
+    result: F64 = variances[0] / np.median(variances[1:], axis=0).clip(1e-9)
+    return result
+
+
 def leading_eigenvectors(product: Callable[[F64], F64], block: F64, steps: int) -> tuple[F64, F64]:
     """Eigenvalues, falling, and as many eigenvectors as `block` has columns, by block Krylov iteration."""
     size, count = block.shape
@@ -58,6 +71,11 @@ def leading_eigenvectors(product: Callable[[F64], F64], block: F64, steps: int) 
         products = np.hstack([products, block])
     values, rotation = np.linalg.eigh(basis.T @ products)
     return values[::-1][:count], basis @ rotation[:, ::-1][:, :count]
+
+
+def component_bytes(n_individuals: int, count: int) -> int:
+    """What finding so many takes at most: about five copies of the Krylov basis."""
+    return 5 * _KRYLOV_STEPS * 8 * count * n_individuals
 
 
 def principal_components(data: Genotypes, count: int, rng: np.random.Generator) -> tuple[F64, F64]:

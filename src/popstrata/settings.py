@@ -20,7 +20,7 @@ STRUCTURE_MODELS = "STRUCTURE's models"
 _DEFAULTS = {
     "chains": 4,
     "ancestry": "auto",
-    "ancestry_loci": "thinned",
+    "ancestry_loci": "enough",
     "frequencies": "auto",
     "sizes": "learned",
 }
@@ -132,8 +132,9 @@ class Settings(Checked):
     prevalence: float | None = option(None, "the trait's prevalence, to add penetrances to the risk tables")
     ancestry_loci: str = option(
         None,
-        "infer ancestry from autosomal loci thinned for linkage, or from all (default: thinned, under bayes)",
-        choices=("thinned", "all"),
+        "infer ancestry from enough of the unlinked autosomal loci, from all those, or from every locus "
+        "(default: enough, under bayes)",
+        choices=("enough", "thinned", "all"),
     )
     autosomes: int | None = option(
         None,

@@ -1,23 +1,24 @@
 """Structure that K clusters may miss: real principal components, and the relationships within families."""
 
 import math
-from collections.abc import Callable
-from contextlib import AbstractContextManager
 
 import numpy as np
 
 from popstrata.association.doses import batches, doses_of
 from popstrata.association.null import Block
 from popstrata.chunks import Block as Chunked
-from popstrata.chunks import Genotypes
-from popstrata.relatedness import SINGLETON_SOFTENING, as_lanes, principal_components, relationship_product
+from popstrata.chunks import Genotypes, Opener
+from popstrata.relatedness import (
+    SINGLETON_SOFTENING,
+    as_lanes,
+    component_bytes,
+    principal_components,
+    relative_variances,
+)
 from popstrata_kernels.arrays import F64, I64, Array, Bool
 from popstrata_kernels.relationship import allele_sums
 
-Opener = Callable[[I64], AbstractContextManager[Genotypes]]
-"""Gives the genotypes of some loci."""
-
-_COMPONENTS, _MOST_COMPONENTS, _FLIPS, _FEW_LOCI = 16, 48, 3, 6
+_COMPONENTS, _MOST_COMPONENTS, _FEW_LOCI = 16, 48, 6
 _LEAST_DEVIATIONS, _LEAST_EXCESS, _MOST_FAMILY_SHARE = 6.0, 0.1, 0.35
 LARGEST_BLOCK, _MOST_ENTRIES, _SMALLEST_BLOCK = 2500, 25_000_000, 96
 _MOST_COMPONENT_VALUES = 2_400_000
@@ -35,22 +36,8 @@ def _most_components(n_individuals: int) -> int:
     return int(affordable) if n_individuals > LARGEST_BLOCK else _COMPONENTS
 
 
-def component_bytes(n_individuals: int) -> int:
-    """What finding them takes at most: about five copies of a Krylov basis of six blocks."""
-    return 5 * 6 * 8 * (_most_components(n_individuals) + 8) * n_individuals
-
-
-def _relative_variances(data: Genotypes, vectors: F64) -> F64:
-    """The genotypes' variance along each column, over that along the same column with random signs.
-
-    So individuals who merely vary more than others, having more calls or more rare alleles, are no structure.
-    """
-    signs = np.random.default_rng(1).choice([-1, 1], (_FLIPS, data.n_individuals, 1))
-    variances = [
-        np.sum(own * relationship_product(data, own), axis=0) for own in (vectors, *(signs * vectors))
-    ]
-    result: F64 = variances[0] / np.median(variances[1:], axis=0).clip(1e-9)
-    return result
+def working_bytes(n_individuals: int) -> int:
+    return component_bytes(n_individuals, _most_components(n_individuals) + 8)
 
 
 def _count_real(first: Genotypes, second: Genotypes, count: int) -> int:
@@ -63,7 +50,7 @@ def _count_real(first: Genotypes, second: Genotypes, count: int) -> int:
         return 0
     vectors = principal_components(first, count, np.random.default_rng(0))[1]
     least = 1 + max(_LEAST_DEVIATIONS * math.sqrt(2 / freedom), _LEAST_EXCESS)
-    return int(np.sum(_relative_variances(second, vectors) > least))
+    return int(np.sum(relative_variances(second, vectors) > least))
 
 
 def _spread_out(data: Genotypes, vectors: F64) -> Bool:
@@ -102,7 +89,7 @@ def real_components(opened: Opener, panel: I64, n_individuals: int) -> F64:
         vectors = vectors[:, _spread_out(whole, vectors)]
         if not vectors.size:
             return vectors.T
-        result: F64 = (vectors * np.sqrt(_relative_variances(whole, vectors).clip(0))).T
+        result: F64 = (vectors * np.sqrt(relative_variances(whole, vectors).clip(0))).T
     return result
 
 

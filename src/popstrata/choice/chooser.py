@@ -110,8 +110,7 @@ class Chooser:
         return KChoice(min(best, most), probabilities, evidence, best > most, axes.linked)
 
     def ancestry(self, K: int) -> AncestryChoice:
-        axes = self._axes
-        if K == 1 or axes is None or not axes.count:
+        if K == 1 or (axes := self._axes) is None or not axes.count:
             return AncestryChoice(False, 0.0, 0.0)
         found = weigh_mixtures(axes, K)
         # Where K clusters cannot hold the structure anyway, mixtures of its main populations count too.

@@ -3,17 +3,21 @@
 import logging
 import math
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from popstrata import choice
 from popstrata.candidates import AUTO
-from popstrata.choice import Chooser, KChoice
+from popstrata.choice import Chooser, KChoice, sufficiency
+from popstrata.choice.sufficiency import Sufficiency
+from popstrata.driver.budget import lists_copies
 from popstrata.driver.manifest import Manifest
 from popstrata.driver.streams import Streams
 from popstrata.formats.result_tables import Columns
 from popstrata.survey import Survey
+from popstrata_kernels.arrays import I64
 
 log = logging.getLogger("popstrata")
 
@@ -44,12 +48,36 @@ def is_open(manifest: Manifest) -> bool:
 
 
 def working_bytes(manifest: Manifest, n_loci: int) -> int:
-    return choice.working_bytes(len(manifest.labels), n_loci, _most(manifest) or manifest.settings.K)
+    settings, count = manifest.settings, len(manifest.labels)
+    if is_open(manifest):
+        return choice.working_bytes(count, n_loci, _most(manifest) or settings.K)
+    return sufficiency.working_bytes(count, n_loci, settings.K) * (settings.ancestry_loci == "enough")
 
 
-def decide(streams: Streams, survey: Survey, manifest: Manifest) -> None:
+def decide(streams: Streams, survey: Survey, manifest: Manifest) -> Survey:
+    """Make the open choices. The survey comes back with the ancestry loci that they call for."""
+    # The fits of a grid can be compared only on the same loci.
+    cuts = manifest.settings.ancestry_loci == "enough" and not (
+        manifest.candidates.is_grid or manifest.in_grid
+    )
+
+    @cache
+    def for_k(K: int) -> Sufficiency:
+        return Sufficiency(streams.opened, survey.unlinked, K, 1 - survey.missing)
+
+    if is_open(manifest):
+        fewer = cuts and not _most(manifest)
+        loci = for_k(manifest.settings.K).enough(sufficiency.TO_CHOOSE) if fewer else survey.unlinked
+        _choose(streams, survey, loci, manifest)
+    if not cuts:
+        return survey
+    ratio = sufficiency.ADMIXED if lists_copies(manifest.settings) else sufficiency.DISCRETE
+    return survey.with_panel(for_k(manifest.settings.K).enough(ratio))
+
+
+def _choose(streams: Streams, survey: Survey, loci: I64, manifest: Manifest) -> None:
     most = _most(manifest)
-    with streams.opened(survey.panel) as data:
+    with streams.opened(loci) as data:
         chooser = Chooser(
             data,
             np.array(manifest.labels, np.int8),
@@ -70,7 +98,7 @@ def decide(streams: Streams, survey: Survey, manifest: Manifest) -> None:
             manifest.settings = replace(
                 manifest.settings, frequencies="covarying" if drift.everywhere else "drifted"
             )
-        if chooser.regional:
+        if (most or _largest(manifest) > 1) and chooser.regional:
             manifest.choice["regional_axis"] = True
 
 

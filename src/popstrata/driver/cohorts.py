@@ -25,7 +25,7 @@ def find_groups(streams: Streams, survey: Survey, labels: I8, settings: Settings
     count, place = int(labelled.sum()), np.cumsum(labelled) - 1
     if settings.correction == "none" or not count:
         return np.zeros((0, count)), []
-    components = structure.real_components(streams.opened, survey.panel, len(labels))
+    components = structure.real_components(streams.opened, survey.unlinked, len(labels))
     family_of = -np.arange(1, len(labels) + 1)
     related = [
         family[labelled[family]] for family in families(survey, len(labels), structure.largest_block(count))

@@ -15,7 +15,7 @@ from popstrata.driver.interrupts import Interrupts
 from popstrata.driver.knowledge import add_knowledge
 from popstrata.driver.manifest import NAME, Manifest
 from popstrata.driver.single import Single, Work, extended
-from popstrata.driver.study import plan, settle
+from popstrata.driver.study import Planner, settle
 from popstrata.errors import InputError
 from popstrata.files import PARTIAL_SUFFIX
 from popstrata.formats.labels import describe_labels
@@ -109,7 +109,7 @@ class Run:
                     manifest.covariates = covariates.names
                     labels = np.where(covariates.complete, labels, UNLABELLED)
                 manifest.labels = labels.tolist()
-                plan(store, manifest, self._resources)
+                Planner(store, manifest, self._resources).budget(manifest.settings)
                 survey = None
                 if earlier:  # what the data choose may yet be refused, which must not cost that run
                     with self._interrupts.at_once("before sampling"):

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from popstrata.association import structure
 from popstrata.association.cohort import Cohort
-from popstrata.association.structure import component_bytes
 from popstrata.chunks import Genotypes, Panel
 from popstrata.driver import budget, choosing, inputs
 from popstrata.driver.cohorts import find_groups, make_cohort
@@ -73,7 +73,7 @@ class Study:
 
     def autosomal(self) -> contextlib.AbstractContextManager[Genotypes]:
         """Loci that are typical of the genome. Thinning favours those that are not, and is undone."""
-        loci = np.flatnonzero(np.isin(self.survey.reasons, (Reason.KEPT, Reason.LINKED)))
+        loci = np.flatnonzero(np.isin(self.survey.reasons, (Reason.KEPT, Reason.LINKED, Reason.NOT_NEEDED)))
         if len(loci) == len(self.survey.panel) <= _TYPICAL_LOCI:
             return contextlib.nullcontext(self.panel.data)
         return Streams(self.store, self._budget).opened(loci[:: -(-len(loci) // _TYPICAL_LOCI)], keep=False)
@@ -95,35 +95,38 @@ def _horizon(space: SetSpace, settings: Settings) -> Callable[[int], int]:
     return lambda stop: space.horizon(stop, searched)
 
 
-def plan(
-    store: Store, manifest: Manifest, resources: Resources, model_bytes: int = 0, panel: I64 | None = None
-) -> tuple[SetSpace, budget.Budget]:
+class Planner:
     """Refuses a run that would never finish or cannot fit."""
-    settings, labelled = manifest.settings, any(label != UNLABELLED for label in manifest.labels)
-    space = SetSpace(
-        store.chromosome_start,
-        settings.window,
-        settings.max_set_size * labelled * (settings.method != "point"),
-    )
-    inputs.check_search(store, space, settings)
-    layout = Layout(store, len(store.samples), _horizon(space, settings))
-    # Each chain has genotypes of its own, in three forms.
-    model_bytes += 3 * settings.chains * int(layout.sizes.sum()) * bool(manifest.recessive)
-    return space, budget.plan(store, layout, settings, resources, labelled, model_bytes, panel)
+
+    def __init__(self, store: Store, manifest: Manifest, resources: Resources) -> None:
+        self._store, self._resources, settings = store, resources, manifest.settings
+        self._labelled = any(label != UNLABELLED for label in manifest.labels)
+        size = settings.max_set_size * self._labelled * (settings.method != "point")
+        self.space = SetSpace(store.chromosome_start, settings.window, size)
+        self._layout = Layout(store, len(store.samples), _horizon(self.space, settings))
+        # Each chain has genotypes of its own, in three forms.
+        self._own_bytes = 3 * settings.chains * int(self._layout.sizes.sum()) * bool(manifest.recessive)
+
+    def budget(self, settings: Settings, model_bytes: int = 0, panel: I64 | None = None) -> budget.Budget:
+        inputs.check_search(self._store, self.space, settings)
+        model_bytes += self._own_bytes
+        return budget.plan(
+            self._store, self._layout, settings, self._resources, self._labelled, model_bytes, panel
+        )
 
 
 def settle(store: Store, manifest: Manifest, resources: Resources, found: Survey | None) -> Survey:
     """Survey the genotypes if need be, make the manifest's open choices, and refuse what cannot run."""
-    settings, chooses = manifest.settings, choosing.is_open(manifest)
-    allowed = plan(store, manifest, resources, choosing.working_bytes(manifest, store.n_loci) * chooses)[1]
-    if found is None:
-        with Streams(store, allowed).opened(keep=False) as data:
-            thin = settings.ancestry_loci == "thinned"
-            found = survey(data, store.chromosomes.tolist(), thin=thin, autosomes=settings.autosomes)
-    if chooses:
-        choosing.decide(Streams(store, allowed), found, manifest)
+    settings, planner = manifest.settings, Planner(store, manifest, resources)
+    if found is None or choosing.is_open(manifest):
+        allowed = planner.budget(settings, choosing.working_bytes(manifest, store.n_loci))
+        if found is None:
+            with Streams(store, allowed).opened(keep=False) as data:
+                thin = settings.ancestry_loci != "all"
+                found = survey(data, store.chromosomes.tolist(), thin=thin, autosomes=settings.autosomes)
+        found = choosing.decide(Streams(store, allowed), found, manifest)
     largest = replace(manifest.settings, K=max([manifest.settings.K, *manifest.candidates.values]))
-    plan(store, replace(manifest, settings=largest), resources, 0, found.panel)
+    planner.budget(largest, 0, found.panel)
     return found
 
 
@@ -138,8 +141,10 @@ def open_study(
 ) -> Iterator[Study]:
     settings, labels, cohort = manifest.settings, np.array(manifest.labels, np.int8), None
     searches = settings.correction != "none" and (labels != UNLABELLED).any()
-    space, allowed = plan(
-        store, manifest, resources, component_bytes(len(labels)) if searches else 0, found.panel
+    planner = Planner(store, manifest, resources)
+    space, allowed = (
+        planner.space,
+        planner.budget(settings, structure.working_bytes(len(labels)) if searches else 0, found.panel),
     )
     if (labels != UNLABELLED).any():
         with interrupts.at_once("before sampling"):
@@ -149,7 +154,7 @@ def open_study(
                 settings.K + len(components) + (1 + settings.K) * covariates.shape[1] + settings.max_signals
             )
             model_bytes = 24 * sum(len(group) ** 2 for group in groups) + 64 * columns * len(labels)
-            allowed = plan(store, manifest, resources, model_bytes, found.panel)[1]
+            allowed = planner.budget(settings, model_bytes, found.panel)
             cohort = make_cohort(
                 store, Streams(store, allowed), found, labels, covariates, settings, components, groups
             )

@@ -1,7 +1,9 @@
 """What a survey finds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
+
+import numpy as np
 
 from popstrata_kernels.arrays import F32, I8, I32, I64, Bool
 
@@ -14,10 +16,13 @@ class Reason(IntEnum):
     LINKED = 2
     NO_CALLS = 3
     MOSTLY_MISSING = 4
+    NOT_NEEDED = 5
 
     @property
     def text(self) -> str:
-        return ("", "not autosomal", "linked to a kept locus", "no calls", "mostly missing")[self]
+        return ("", "not autosomal", "linked to a kept locus", "no calls", "mostly missing", "not needed")[
+            self
+        ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +43,17 @@ class Survey:
     kinship_threshold: float  # NaN if the loci are too few even to tell duplicates
     kinship_loci: int
     duplicates_only: bool
+
+    @property
+    def unlinked(self) -> I64:
+        """The loci that could be in the panel."""
+        return np.flatnonzero(np.isin(self.reasons, (Reason.KEPT, Reason.NOT_NEEDED)))
+
+    def with_panel(self, panel: I64) -> "Survey":
+        """For some of those."""
+        reasons = self.reasons.copy()
+        reasons[self.unlinked], reasons[panel] = Reason.NOT_NEEDED, Reason.KEPT
+        return replace(self, panel=panel, reasons=reasons)
 
     @property
     def one_x(self) -> Bool:
