@@ -74,7 +74,8 @@ def _add(totals: F32, place: int, counts: Any) -> None:
 def _count(tile: U32, runs: Runs, second: int, third: int, counts: F32) -> None:
     """Set counts[group, label, slot and lane], for the loci at these places after each anchor."""
     width, zero = tile.shape[2], simd.zeros(tile, _LANES)
-    counts[:] = 0
+    for place in range(0, counts.size, _LANES):
+        simd.store(counts, place, simd.zeros(counts, _LANES))
     for run in range(runs.label.size):
         for first in range(CLASSES):
             low = middle = high = (zero, zero, zero)
@@ -117,8 +118,8 @@ def _gains(controls: F32, cases: F32, share: np.float32, terms: F32) -> None:
     for_case, for_control = np.float32(1) / share, np.float32(1) / (np.float32(1) - share)
     for i in range(terms.size):
         inverse = np.float32(1) / (cases[i] + controls[i] + _TINY)
-        terms[i] = cases[i] * maths.log(cases[i] * inverse * for_case + _TINY)
-        terms[i] += controls[i] * maths.log(controls[i] * inverse * for_control + _TINY)
+        of_cases = cases[i] * maths.log(cases[i] * inverse * for_case + _TINY)
+        terms[i] = of_cases + controls[i] * maths.log(controls[i] * inverse * for_control + _TINY)
     table = zero = simd.zeros(terms, _LANES)
     for cell in range(_CELLS):
         table = table + simd.load(zero, terms, cell * _LANES)

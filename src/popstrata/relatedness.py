@@ -7,9 +7,9 @@ import numpy as np
 
 from popstrata.chunks import Block, Genotypes, to_mask
 from popstrata_kernels.arrays import F32, F64
-from popstrata_kernels.counts import count_alleles
+from popstrata_kernels.counts import Chunk, count_alleles
 from popstrata_kernels.product import lane_layout
-from popstrata_kernels.relationship import add_relationship_product
+from popstrata_kernels.relationship import add_relationship_product, allele_sums
 
 SINGLETON_SOFTENING = 5.0
 _KRYLOV_STEPS, _FLIPS = 6, 3
@@ -23,6 +23,12 @@ def as_lanes(vectors: F64) -> tuple[F32, F64]:
     padded[:n_individuals, :n_columns] = vectors
     lanes = np.ascontiguousarray(padded.reshape(-1, n_vectors, width).transpose(1, 0, 2))
     return lanes, padded[:, :n_columns].sum(axis=0, dtype=np.float64)
+
+
+def sums_by_allele(chunk: Chunk, lanes: F32, totals: F64) -> tuple[F64, F64]:
+    """[lane, allele]: the lane summed over the allele's copies, and over all called copies at its locus."""
+    sums = allele_sums(chunk, lanes, totals)[:, :-1]
+    return sums, np.array([np.bincount(chunk.locus, row)[chunk.locus] for row in sums])
 
 
 def relationship_product(data: Genotypes, vectors: F64) -> F64:
@@ -63,9 +69,12 @@ def leading_eigenvectors(product: Callable[[F64], F64], block: F64, steps: int) 
     size, count = block.shape
     basis = products = np.empty((size, 0))
     for _ in range(steps):
-        block = np.linalg.qr(np.hstack([basis, block]))[0][:, basis.shape[1] :]
+        block = block[:, : size - basis.shape[1]]
         if not block.size:
             break
+        # Twice, because what is left of a block that lay nearly within the basis is mostly rounding.
+        for _ in range(2):
+            block = np.linalg.qr(block - basis @ (basis.T @ block))[0]
         basis = np.hstack([basis, block])
         block = product(block)
         products = np.hstack([products, block])

@@ -13,9 +13,8 @@ from popstrata.association.cohort import NEARBY_LOCI, Cohort, Term, scopes_of
 from popstrata.association.doses import doses_of
 from popstrata.association.null import Fitted, NullModel
 from popstrata.chunks import Block, Genotypes
-from popstrata.relatedness import as_lanes
+from popstrata.relatedness import as_lanes, sums_by_allele
 from popstrata_kernels.arrays import F32, F64, I64, Array
-from popstrata_kernels.relationship import allele_sums
 
 _LEAST_ODDS, _SLACK, _LEAST_LEFT = 0.1, 20.0, 0.05
 _ROUNDS, _WINDOW, _POOL, _POOL_VALUES = 3, 20, 60, 2**22
@@ -49,8 +48,7 @@ def _rough_evidence(data: Genotypes, null: NullModel, weights: F64, covariates: 
     evidence = np.full((len(scopes_of(weights)), data.n_loci), -np.inf, np.float32)
 
     def visit(block: Block, _: int) -> None:
-        locus, sums = block.chunk.locus, allele_sums(block.chunk, lanes, totals)[:, :-1]
-        called = np.array([np.bincount(locus, row)[locus] for row in sums])
+        locus, (sums, called) = block.chunk.locus, sums_by_allele(block.chunk, lanes, totals)
         (scores, counts, products), (residuals, copies, totals_called) = (
             np.split(sums, parts),
             np.split(called, parts),

@@ -13,34 +13,41 @@ from popstrata.association.cohort import Cohort
 from popstrata.association.null import NullModel, Structure, fit_null
 from popstrata_kernels.arrays import F32, F64, I64, Array
 from popstrata_kernels.classes import UNCALLED, Codes
+from popstrata_kernels.doses import sums_over_gaps
 
 _NEGLIGIBLE_CHANGE, _MOST_STEPS, _TOLERANCE = 0.03, 12, 0.01
 _LEAST_DEVIATIONS, _STRATUM_WIDTH = 2.5, 0.5
 
 
-def means_among_called(null: NullModel, weights: F32, called: F32) -> tuple[I64, F32]:
-    """The rows of `called` that need baselines of their own, and the means [row, individual] under those."""
+class GapWatch:
+    """Finds the rows whose called individuals need baselines of their own."""
+
+    def __init__(self, null: NullModel, weights: F32) -> None:
+        lanes = np.vstack([weights * own for own in (null.residuals, null.variances, null.means, 1)])
+        self._lanes = np.ascontiguousarray(lanes.T, np.float32)
+        self._totals = self._lanes.sum(axis=0, dtype=np.float64)
+
+    def rows(self, called: Array) -> I64:
+        """For called[row, individual], as bytes."""
+        lacking = sums_over_gaps(called, self._lanes)
+        excess, information, expected, sizes = np.split(self._totals - lacking, 4, axis=1)
+        shifts, shares = np.abs(excess) / (information + 0.5), expected / sizes.clip(1e-6)
+        # This is about the relative change of the variance.
+        changes = shifts * (np.abs(1 - 2 * shares) + shifts)
+        return np.flatnonzero((changes > _NEGLIGIBLE_CHANGE).any(axis=1) & lacking.any(axis=1))
+
+
+def means_among_called(null: NullModel, weights: F32, called: F32) -> F32:
+    """[row, individual], with a baseline for those of each population who are called."""
     labels = null.cases.astype(np.float32)
-    excess, information, expected = np.split(
-        called
-        @ np.vstack([weights * own for own in (null.residuals, null.variances, null.means)]).T.astype(
-            np.float32
-        ),
-        3,
-        axis=1,
-    )
-    shifts, shares = np.abs(excess) / (information + 0.5), expected / (called @ weights.T).clip(1e-6)
-    # This is about the relative change of the variance.
-    rows = np.flatnonzero((shifts * (np.abs(1 - 2 * shares) + shifts) > _NEGLIGIBLE_CHANGE).any(axis=1))
-    called = called[rows]
-    predictors = np.tile(null.predictor.astype(np.float32), (len(rows), 1))
+    predictors = np.tile(null.predictor.astype(np.float32), (len(called), 1))
     for _ in range(_MOST_STEPS):
-        means = expit(predictors)
+        means: F32 = expit(predictors)
         steps = (called * (labels - means)) @ weights.T / ((called * means * (1 - means)) @ weights.T + 0.1)
         if np.abs(steps).max(initial=0) < _TOLERANCE:
             break
         predictors += called * (steps.clip(-2, 2) @ weights)
-    return rows, means
+    return means
 
 
 class Balance(NamedTuple):

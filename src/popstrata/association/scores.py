@@ -12,7 +12,7 @@ from scipy.special import ndtri_exp
 
 from popstrata.association import pvalues
 from popstrata.association.doses import rows_at_once
-from popstrata.association.missingness import means_among_called
+from popstrata.association.missingness import GapWatch, means_among_called
 from popstrata.association.null import NullModel
 from popstrata.association.refit import refit
 from popstrata_kernels.arrays import F32, F64, I64, Array, Bool
@@ -21,6 +21,7 @@ from popstrata_kernels.saddlepoint import fit_tails
 _NORMAL_UP_TO = 2.0  # standard deviations; past this the saddlepoint takes over
 _LEAST_INFORMATION, _LEAST_SHARE = 1e-3, 1e-4
 _FEWEST_OF_A_LABEL = 0.5
+_COST_OF_PICKING = 80  # a dose, in multiply-adds
 # A strong effect moves the other terms, so the model is fitted again, with a prior that ends separation.
 _STRONG_LOG_P, _STRONG_EFFECT, _WIDE_SD = np.log(1e-5), 0.3, 6.0
 
@@ -90,13 +91,17 @@ class LocusTester:
 
     def __init__(self, null: NullModel, weights: F64, calibrate: pvalues.Calibration | None) -> None:
         self._null, self._weights, self._calibrate = null, weights.astype(np.float32), calibrate
-        self._testable = testable(weights, null.cases)
-        lanes = np.vstack([null.residuals, null.basis])
-        self._members = [slice(None) if own.mean() > 0.3 else np.flatnonzero(own) for own in weights > 0]
-        self._lanes = [
-            (lanes * own)[:, members].T.astype(np.float32)
-            for own, members in zip(weights, self._members, strict=True)
+        self._testable, self._gaps = testable(weights, null.cases), GapWatch(null, self._weights)
+        lanes = np.vstack([null.residuals, null.basis]).astype(np.float32)
+        # Picking out a population's members pays only if they are few. The others share one product.
+        self._large = (weights > 0).mean(axis=1) * _COST_OF_PICKING > len(lanes) * (weights == 0).mean(axis=1)
+        self._lanes = (self._weights[self._large, None] * lanes).reshape(-1, lanes.shape[1])
+        self._small = [
+            (k, members, (lanes * self._weights[k])[:, members].T)
+            for k in np.flatnonzero(~self._large)
+            for members in [np.flatnonzero(weights[k])]
         ]
+        self._n_lanes = len(lanes)
         alone = null.variances.copy()
         for block in null.precisions:
             alone[block.members] = 0
@@ -107,11 +112,10 @@ class LocusTester:
 
     def scores(self, doses: F32) -> tuple[F64, F64]:
         """The populations' scores [row, population] and their covariance, zero where nothing varies."""
-        products = np.stack(
-            [doses[:, members] @ lanes for members, lanes in zip(self._members, self._lanes, strict=True)],
-            axis=1,
-            dtype=np.float64,
-        )
+        products = np.empty((len(doses), len(self._weights), self._n_lanes))
+        products[:, self._large] = (doses @ self._lanes.T).reshape(len(doses), -1, self._n_lanes)
+        for k, members, lanes in self._small:
+            products[:, k] = doses.take(members, axis=1) @ lanes
         covariance = np.zeros((len(doses), len(self._weights), len(self._weights)))
         first, second = self._pairs
         covariance[:, first, second] = covariance[:, second, first] = np.square(doses) @ self._pair_lanes
@@ -134,10 +138,9 @@ class LocusTester:
         """
         null, weights = self._null, self._weights
         choices, chosen = null.means[None].astype(np.float32), np.zeros(len(doses), np.int64)
-        gapped = np.flatnonzero(~called.all(axis=1))
-        if gapped.size:
-            rows, means = means_among_called(null, weights, called[gapped].astype(np.float32))
-            rows, squares = gapped[rows], np.square(doses[gapped[rows]])
+        if (rows := self._gaps.rows(called)).size:
+            means = means_among_called(null, weights, called[rows].astype(np.float32))
+            squares = np.square(doses[rows])
             before, after = ((squares * own * (1 - own)) @ np.square(weights.T) for own in (choices, means))
             fewest = np.minimum(
                 *(called[rows] @ (weights * label).T for label in (null.cases, 1 - null.cases))

@@ -14,9 +14,9 @@ from popstrata.relatedness import (
     component_bytes,
     principal_components,
     relative_variances,
+    sums_by_allele,
 )
 from popstrata_kernels.arrays import F64, I64, Array, Bool
-from popstrata_kernels.relationship import allele_sums
 
 _COMPONENTS, _MOST_COMPONENTS, _FEW_LOCI = 16, 48, 6
 _LEAST_DEVIATIONS, _LEAST_EXCESS, _MOST_FAMILY_SHARE = 6.0, 0.1, 0.35
@@ -62,8 +62,7 @@ def _spread_out(data: Genotypes, vectors: F64) -> Bool:
     parts = {}
 
     def visit(block: Chunked, _: int) -> None:
-        locus, sums = block.chunk.locus, allele_sums(block.chunk, lanes, totals)[:, :-1]
-        called = np.array([np.bincount(locus, row)[locus] for row in sums])
+        locus, (sums, called) = block.chunk.locus, sums_by_allele(block.chunk, lanes, totals)
         squares = (sums[:-1] - called[:-1] * sums[-1] / called[-1]) ** 2 / (sums[-1] + SINGLETON_SOFTENING)
         loadings = np.array([np.bincount(locus, row, _FEW_LOCI) for row in squares * called[-1]])
         parts[block.number] = loadings.sum(axis=1), np.sort(loadings)[:, -_FEW_LOCI:]
