@@ -6,10 +6,12 @@ first allele, 01 a missing call, 10 one copy of each allele and 11 two copies of
 
 import numpy as np
 
-from popstrata_kernels.arrays import I8, I16, I64, U64, Array, Bool
+from popstrata_kernels.arrays import F32, I8, I16, I32, I64, U64, Array, Bool
 from popstrata_kernels.bits import count_common, index, list_common
 from popstrata_kernels.jit import inlined, kernel
-from popstrata_kernels.planes import MISSING, Planes
+from popstrata_kernels.planes import ABSENT, MISSING, Planes
+
+_UNSEEN = ABSENT - 1
 
 
 @inlined
@@ -120,3 +122,64 @@ def add_uncalled(planes: Planes, missing: I64, absent: I64) -> None:
             totals = missing if planes.allele[plane] == MISSING else absent
             for i in range(list_common(planes.bits[plane], planes.bits[plane], members)):
                 totals[members[i]] += planes.copies[plane]
+
+
+@kernel
+def number_codes(codes: I32, n_values: int, calls: I16) -> tuple[I32, I64]:
+    """Number the codes in each row from 0 as they appear, into `calls`. MISSING and ABSENT stay as they are.
+
+    Returns the codes that got numbers, one row after another, and how many each row has.
+    """
+    number = np.full(n_values, _UNSEEN, np.int32)
+    number[0], number[1] = ABSENT, MISSING
+    seen, counts = (
+        np.empty(codes.shape[0] * min(codes.shape[1], n_values), np.int32),
+        np.zeros(len(codes), np.int64),
+    )
+    first = 0
+    for row in range(codes.shape[0]):
+        count = 0
+        for i in range(codes.shape[1]):
+            slot = index(codes[row, i] - ABSENT)
+            if number[slot] == _UNSEEN:
+                number[slot], seen[first + count] = count, codes[row, i]
+                count += 1
+            calls[row, i] = number[slot]
+        for i in range(first, first + count):
+            number[seen[i] - ABSENT] = _UNSEEN
+        counts[row], first = count, first + count
+    return seen[:first], counts
+
+
+@kernel
+def round_dosages(dosages: F32, threshold: float, rounded: I8) -> tuple[int, int, int]:
+    """Returns how many dosages there are, how many are not whole, and how many were set to MISSING."""
+    seen = fractional = dropped = 0
+    for i in range(dosages.size):
+        known, whole = dosages[i] >= 0, np.rint(dosages[i])
+        distance = abs(dosages[i] - whole)
+        rounded[i] = np.int32(min(whole, np.float32(127))) if known and distance <= threshold else MISSING
+        seen += known
+        fractional += known & (distance > 0)
+        dropped += known & (distance > threshold)
+    return seen, fractional, dropped
+
+
+@kernel
+def turn_calls(by_individual: I16, calls: Array) -> tuple[int, int]:
+    """Copy all columns but the last to the first rows of calls[copy, individual]. Returns their range."""
+    least, most = np.int16(0), np.int16(0)
+    flat, width = by_individual.ravel(), by_individual.shape[1]
+    for i in range(flat.size):
+        least = min(least, flat[i])
+    for copy in range(width - 1):
+        row = calls[copy]
+        if width == 3:  # a constant stride is vectorised
+            for n in range(row.size):
+                row[n] = flat[index(3 * n + copy)]
+                most = max(most, flat[index(3 * n + copy)])
+        else:
+            for n in range(row.size):
+                row[n] = by_individual[n, copy]
+                most = max(most, by_individual[n, copy])
+    return least, most

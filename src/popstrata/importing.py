@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import os
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,22 +12,38 @@ from typing import Any
 import numpy as np
 
 from popstrata import store
-from popstrata.blocks import Block, PackedBlock, of_individuals, packed
+from popstrata.blocks import Block, of_individuals
 from popstrata.errors import InputError
-from popstrata.formats import ReadOptions, arrays, bed, ped, plink, structure, vcf
-from popstrata.formats.detect import HDF5_SIGNATURE, detect_format
+from popstrata.formats import (
+    ReadOptions,
+    allel,
+    arrays,
+    bed,
+    genalex,
+    genepop,
+    ped,
+    pgen,
+    plink,
+    stored,
+    structure,
+    vcf,
+)
+from popstrata.formats.detect import check_readable, detect_format, is_store
 from popstrata.formats.labels import describe_labels
-from popstrata.formats.source import Source, counted, some
-from popstrata.formats.text import first_bytes
+from popstrata.formats.selection import Selection
+from popstrata.formats.source import MAX_INDIVIDUALS, MAX_LOCI, Source, check_size, counted, some
 from popstrata.genotypes import UNLABELLED, Samples
 from popstrata_kernels.arrays import I8
 
 log = logging.getLogger("popstrata")
 
 
-def is_store(path: Path) -> bool:
-    """Whether this is an HDF5 file. Opening it as a Store says what is wrong with a foreign or cut one."""
-    return path.is_file() and first_bytes(path, len(HDF5_SIGNATURE)) == HDF5_SIGNATURE
+__all__ = ["input_files", "is_store", "own_store", "write_store"]
+
+
+def own_store(files: list[Path], options: ReadOptions) -> Path | None:
+    """The store that can be used as it is, if the input is one."""
+    return files[0] if len(files) == 1 and is_store(files[0]) and not options.selects else None
 
 
 def input_files(inputs: Any) -> list[Path]:
@@ -55,8 +71,11 @@ def write_store(
     if out.is_dir() or not out.parent.is_dir() or not os.access(out.parent, os.W_OK):
         raise InputError(f"Cannot write {out}. Name a file in a folder that exists and is writable.")
     source = _open(inputs, options, out.parent)
-    samples = source.samples
     log.info("Reading %s", source.description)
+    check_size(source.description, len(source.samples), MAX_INDIVIDUALS, "individuals")
+    check_size(source.description, source.n_loci or 0, MAX_LOCI, "loci")
+    selection = Selection(source, options, block_bytes, progress or (lambda *_: None))
+    samples = selection.listed_samples()
     _report_repeats(samples)
     if labels_for is not None:
         samples = replace(samples, labels=labels_for(samples))
@@ -65,24 +84,20 @@ def write_store(
     labelled = (samples.labels != UNLABELLED).any()
     if source.label_problem and not labelled:
         log.warning("No labels are used. %s", source.label_problem)
-    n_loci = 0
+    samples = selection.called_samples(samples)
 
-    def read() -> Iterator[PackedBlock]:
-        nonlocal n_loci
-        for block in source.blocks(block_bytes):
-            n_loci += len(block.loci)
-            yield packed(block)
-            if progress is not None:
-                progress(n_loci, source.n_loci)
-        if not n_loci:
-            raise InputError(f"There are no loci in {source.description}. Check the filters that made it.")
+    def outcome() -> store.Provenance:
+        description = ". ".join(filter(None, [source.description, selection.in_words()]))
+        return store.Provenance(description, *selection.places())
 
-    with contextlib.closing(read()) as blocks:  # type: ignore[type-var]
-        store.write(out, samples, blocks, source.description, block_bytes)
+    with contextlib.closing(selection.blocks()) as blocks:  # type: ignore[type-var]
+        store.write(out, samples, blocks, outcome, block_bytes)
+    for remark in filter(None, [*source.remarks.values(), selection.in_words()]):
+        log.info("%s", remark)
     log.info(
         "Read %s at %s: %s",
         counted(len(samples), "individual"),
-        counted(n_loci, "locus", "loci"),
+        counted(len(selection.places()[0]), "locus", "loci"),
         describe_labels(samples.labels) if labelled else "no labels",
     )
 
@@ -97,8 +112,7 @@ def _paths(inputs: Any) -> list[Path]:
 
 
 def _files(path: Path) -> list[Path]:
-    if not path.is_file():
-        detect_format(path)  # says what is wrong with a path that is no prefix either
+    check_readable(path)
     kind = plink.set_kind(path)
     return plink.file_set(path, kind) if kind else [path]
 
@@ -107,18 +121,19 @@ def _open(inputs: Any, options: ReadOptions, scratch: Path) -> Source:
     # A pattern such as cohort.* names one set three times.
     paths = list({_files(path)[0].resolve(): path for path in _paths(inputs)}.values())
     formats = [detect_format(path, options.format) for path in paths]
-    for name, value in vars(options).items():
-        if value is not None and name != "format" and "structure" not in formats:
-            raise InputError(
-                f"--{name.replace('_', '-')} applies only to files in STRUCTURE format. Leave it out."
-            )
+    options.check_for(formats)
     if not paths:
         return arrays.open_array(inputs)
     readers: dict[str, Callable[[Path], Source]] = {
         "bed": bed.open_bed,
         "ped": lambda path: ped.open_ped(path, scratch),
-        "vcf": vcf.open_vcf,
-        "npy": arrays.open_npy,
+        "pgen": lambda path: pgen.open_pgen(path, options.hard_call_threshold),
+        "vcf": lambda path: vcf.open_vcf(path, options.hard_call_threshold),
+        "genepop": lambda path: genepop.open_genepop(path, options.ploidy, scratch),
+        "genalex": lambda path: genalex.open_genalex(path, options, scratch),
+        "allel": lambda path: allel.open_allel(path, scratch),
+        "store": stored.open_store,
+        "npy": lambda path: arrays.open_npy(path, scratch),
         "structure": lambda path: structure.open_structure(path, options, scratch),
     }
     sources = [readers[name](path) for path, name in zip(paths, formats, strict=True)]
@@ -144,6 +159,8 @@ def _joined(paths: list[Path], sources: list[Source]) -> Source:
         n_loci=None if None in counts else sum(filter(None, counts)),
         description=f"{first.description}, and {counted(len(paths) - 1, 'more file')} of their loci",
         blocks=blocks,
+        remarks=ChainMap(*(source.remarks for source in reversed(sources))),  # type: ignore[arg-type]
+        input_index=None,
     )
 
 

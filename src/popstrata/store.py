@@ -10,7 +10,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import h5py
 import numpy as np
@@ -71,7 +71,7 @@ class Store:
         if str(file.attrs.get("format")) != FORMAT:
             raise InputError(
                 f"{self.path} is an HDF5 file, but not a popstrata store. "
-                "Give the VCF or PLINK files that it was made from."
+                "Nor does it have scikit-allel's calldata/GT. Give the files that it was made from."
             )
         if file.attrs["version"] > VERSION:
             raise InputError(
@@ -167,18 +167,22 @@ class Store:
         self.close()
 
 
+class Provenance(NamedTuple):
+    description: str
+    places: I64  # [locus, as it was written] in the input
+    n_loci: int  # in the input
+
+
 def write(
     path: Path,
     samples: Samples,
     blocks: Iterable[tuple[Loci, Planes]],
-    description: str,
+    source: str | Callable[[], Provenance],
     block_bytes: int,
-    places: Callable[[], tuple[I64, int]] | None = None,
 ) -> None:
     """Write a store from one or more blocks, which hold the loci in any order.
 
-    If those are not the input's loci in its order, `places` tells afterwards where in the input each one is,
-    and how many it has.
+    `source` is their description, or is called once they have been read.
     """
     with written_whole(path) as partial:
         with _created(partial) as writer:
@@ -191,7 +195,9 @@ def write(
                     for name, counts in _RAGGED.items():
                         _copy_in_order(unordered[name], writer, offsets(index[counts]), order, block_bytes)
                 index = _index_in_order(index, order)
-        in_input, n_in_input = places() if places else (np.arange(len(order)), len(order))
+        description, in_input, n_in_input = (
+            (source, np.arange(len(order)), len(order)) if isinstance(source, str) else source()
+        )
         chosen = np.bincount(in_input, minlength=n_in_input) > 0
         with h5py.File(partial, "r+", locking=False) as file:
             for name, values in index.items():

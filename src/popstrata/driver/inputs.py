@@ -24,7 +24,7 @@ from popstrata.formats.labels import describe_labels
 from popstrata.formats.sheets import read_groups, read_labels
 from popstrata.formats.source import counted
 from popstrata.genotypes import CASE, CONTROL, UNLABELLED, Samples
-from popstrata.importing import input_files, is_store, write_store
+from popstrata.importing import input_files, own_store, write_store
 from popstrata.sampler.candidates import LARGEST_SCANNED_SET
 from popstrata.sampler.sets import SetSpace
 from popstrata.settings import Resources, Settings, Sheets
@@ -53,9 +53,9 @@ def describe(
     arrays: Arrays, settings: Settings, candidates: Candidates, read_options: ReadOptions, sheets: Sheets
 ) -> Manifest:
     files = [path.absolute() for path in input_files(arrays.genotypes)]
-    own_store = len(files) == 1 and is_store(files[0])
+    store = own_store(files, read_options)
     paths = {name: getattr(sheets, name) for name in ("pheno", "covar", "populations", "recessive")}
-    named = [Path(path) for path in (*paths.values(), read_options.mainparams) if path]
+    named = [Path(path) for path in (*paths.values(), *read_options.files.values()) if path]
     for path in named:
         if not path.is_file():
             raise InputError(f"There is no file {path}. Check the path.")
@@ -66,9 +66,11 @@ def describe(
         raise InputError("The paper's algorithm cannot use covariates. Leave out --covar or --method paper.")
     if candidates.is_grid and len(settings.expected_set_size) > 1:
         raise InputError("--expected-set-size has a value for each population. Give one value, or one -K.")
-    digests = {str(path.absolute()): file_digest(path) for path in files * (not own_store) + named}
+    digests = {str(path.absolute()): file_digest(path) for path in files * (not store) + named}
     sheets = replace(sheets, **{name: _absolute(path) for name, path in paths.items()})  # type: ignore[arg-type]
-    read_options = replace(read_options, mainparams=_absolute(read_options.mainparams))
+    read_options = replace(
+        read_options, **{name: _absolute(path) for name, path in read_options.files.items()}
+    )  # type: ignore[arg-type]
     in_memory = not files or any(given is not None for given in list(vars(arrays).values())[1:])
     return Manifest(
         settings,
@@ -77,7 +79,7 @@ def describe(
         sheets,
         list(map(str, files)),
         digests,
-        str(files[0].resolve()) if own_store else None,
+        store and str(store.resolve()),
         in_memory,
     )
 

@@ -11,7 +11,7 @@ from popstrata.driver.inputs import Arrays
 from popstrata.driver.manifest import Manifest
 from popstrata.driver.recessive_alleles import recessive_names
 from popstrata.errors import InputError
-from popstrata.formats.arrays import in_sample_order
+from popstrata.formats.arrays import in_sample_order, of_chosen
 from popstrata.formats.recessives import read_recessives
 from popstrata.formats.structure.data_file import DataFile
 from popstrata.formats.structure.mainparams import read_mainparams
@@ -92,7 +92,7 @@ def _recessive(store: Store, manifest: Manifest, given: Any) -> list[str]:
         given = read_recessives(
             Path(sheet), store.read_loci(0, store.n_loci).names[np.argsort(store.input_index)].tolist()
         )
-    if given is None or not any(names := recessive_names(given, store.n_loci)):
+    if given is None or not any(names := recessive_names(of_chosen(given, store.chosen_loci), store.n_loci)):
         return []
     if settings.method == "point" or settings.frequencies in ("drifted", "covarying"):
         raise InputError(

@@ -1,29 +1,35 @@
 """Genotypes and labels from NumPy arrays, pandas DataFrames and .npy files."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
+from itertools import compress
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 
 from popstrata.blocks import Block, snp_block
 from popstrata.errors import InputError
+from popstrata.formats.codes import BYTES_A_CODE, code_block
 from popstrata.formats.labels import parse_labels
 from popstrata.formats.source import (
-    MAX_ALLELES,
+    MAX_INDIVIDUALS,
     Source,
+    check_size,
     counted,
+    dimensions,
     loci_per_block,
-    named_loci,
     numbered,
     plain_samples,
     some,
+    unplaced_loci,
 )
-from popstrata.genotypes import CallBlock, Loci, Samples, offsets
-from popstrata_kernels.arrays import I8, I64, Array
-from popstrata_kernels.planes import ABSENT, MAX_PLOIDY, MISSING
+from popstrata.formats.transposing import by_locus, narrowed
+from popstrata.genotypes import Samples
+from popstrata_kernels.arrays import I8, Array, Bool
+from popstrata_kernels.planes import MAX_PLOIDY, MISSING
 
-_MAPPED_ROWS = 256
+_File = tuple[Callable[[], Array], Path]  # what maps it, and a folder for scratch files
 
 
 def open_array(genotypes: Any, name: str = "The genotype array") -> Source:
@@ -41,33 +47,40 @@ def open_array(genotypes: Any, name: str = "The genotype array") -> Source:
         raise InputError(
             f"{name} is not a table of numbers ({error}). Give individuals by loci, with IDs as the index."
         ) from error
-    return _source(array, lambda start, stop: array[:, start:stop], name, ids, names)
+    return _source(array, name, ids, names, None)
 
 
-def open_npy(path: Path) -> Source:
+def open_npy(path: Path, scratch: Path) -> Source:
     def mapped() -> Array:
         try:
             return np.lib.format.open_memmap(path, mode="r")  # type: ignore[no-any-return, no-untyped-call, unused-ignore]
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, SyntaxError, TokenError) as error:
             raise InputError(
                 f"{path} is not a whole .npy file of numbers ({error}). Write it again with numpy.save."
             ) from error
 
-    return _source(mapped(), lambda start, stop: mapped_columns(mapped, start, stop), str(path), None, None)
+    return _source(mapped(), str(path), None, None, (mapped, scratch))
 
 
-def mapped_columns(mapped: Callable[[], Array], start: int, stop: int) -> Array:
-    """Columns of a file. Mapping it afresh for every few rows keeps its pages out of resident memory."""
-    rows = range(0, len(mapped()), _MAPPED_ROWS)
-    return np.concatenate([np.array(mapped()[row : row + _MAPPED_ROWS, start:stop]) for row in rows])
+def _columns(
+    array: Array, name: str, file: _File | None, step: int, block_bytes: int
+) -> Iterator[tuple[int, Array]]:
+    """Whole numbers as [locus, ..., individual]. Mapping a file afresh keeps its pages out of resident memory."""
+    if file is not None and array.flags.c_contiguous:
+        mapped, scratch = file
+        rows = loci_per_block(block_bytes, array[0].size * (3 * array.itemsize + 6))
+        tiles = (
+            _whole_numbers(mapped()[row : row + rows], row, 0, name) for row in range(0, len(array), rows)
+        )
+        yield from by_locus(map(narrowed, tiles), step, scratch)
+        return
+    for start in range(0, array.shape[1], step):
+        values = (file[0]() if file else array)[:, start : start + step]
+        yield start, np.moveaxis(_whole_numbers(values, 0, start, name), 0, -1)
 
 
 def _source(
-    array: Array,
-    columns: Callable[[int, int], Array],
-    name: str,
-    ids: list[str] | None,
-    names: list[str] | None,
+    array: Array, name: str, ids: list[str] | None, names: list[str] | None, file: _File | None
 ) -> Source:
     if array.dtype.kind not in "biuf" or array.ndim not in (2, 3) or not array.size:
         raise InputError(
@@ -83,24 +96,24 @@ def _source(
     dosages = array.ndim == 2
 
     def blocks(block_bytes: int) -> Iterator[Block]:
-        step = loci_per_block(block_bytes, n * (3 * array.itemsize + 6 if dosages else ploidy * 48))
-        for start in range(0, n_loci, step):
-            stop = min(start + step, n_loci)
-            values = _whole_numbers(columns(start, stop), start, name)
+        each = 3 * array.itemsize + 6 if dosages else ploidy * (3 * array.itemsize + BYTES_A_CODE)
+        for start, values in _columns(array, name, file, loci_per_block(block_bytes, n * each), block_bytes):
+            stop = start + len(values)
             block_names = names[start:stop] if names else numbered("locus", start, stop)
             if dosages:
-                alleles = np.tile(np.array(["0", "1"], object), stop - start)
-                loci = _unplaced(start, block_names, alleles, 2 * np.arange(stop - start + 1))
-                yield snp_block(loci, values.T)
+                alleles = np.tile(np.array(["0", "1"], object), len(values))
+                loci = unplaced_loci(start, block_names, alleles, 2 * np.arange(len(values) + 1))
+                yield snp_block(loci, values.astype(np.int8, copy=False))
             else:
-                yield code_block(np.ascontiguousarray(values.transpose(1, 2, 0)), start, block_names, name)
+                yield code_block(values, start, block_names, name)
 
+    check_size(name, n, MAX_INDIVIDUALS, "individuals")
     kind = "dosages" if dosages else f"allele codes of ploidy {ploidy}"
-    size = f"{counted(n, 'individual')} × {counted(n_loci, 'locus', 'loci')}"
-    return Source(plain_samples(ids or numbered("sample", 0, n)), n_loci, f"{name}: {kind}, {size}", blocks)
+    samples = plain_samples(ids or numbered("sample", 0, n))
+    return Source(samples, n_loci, f"{name}: {kind}, {dimensions(n, n_loci)}", blocks)
 
 
-def _whole_numbers(values: Array, start: int, name: str) -> Array:
+def _whole_numbers(values: Array, first_row: int, start: int, name: str) -> Array:
     """Dosages as int8 or codes as int32, negative where they are missing."""
     dosages = values.ndim == 2
     limit, dtype = (2, np.int8) if dosages else (2**31 - 1, np.int32)
@@ -119,46 +132,9 @@ def _whole_numbers(values: Array, start: int, name: str) -> Array:
             else "Allele codes must be whole numbers, and negative or NaN where missing."
         )
         raise InputError(
-            f"{name} has {values[(row, column, *copy)]} at {[row, start + column, *copy]}. {remedy}"
+            f"{name} has {values[(row, column, *copy)]} at {[first_row + row, start + column, *copy]}. {remedy}"
         )
     return whole
-
-
-def dosage_calls(dosages: I8) -> I8:
-    """Diploid calls from dosages[locus, individual], the copies of allele 1, negative where missing."""
-    calls = np.empty((len(dosages), 2, dosages.shape[1]), np.int8)
-    np.clip(dosages, np.int8(MISSING), np.int8(1), out=calls[:, 0])
-    np.clip(dosages >> 1, np.int8(MISSING), np.int8(1), out=calls[:, 1])
-    return calls
-
-
-def code_block(codes: Array, start: int, names: Sequence[str], source: str) -> CallBlock:
-    """A block from codes[locus, copy, individual]: numbers that name alleles, or MISSING or ABSENT."""
-    flat = codes.reshape(len(codes), -1)
-    span = max(int(flat.max()), 0) + 1 - ABSENT
-    keys = flat + (np.arange(len(flat)) * span - ABSENT)[:, None]
-    if span <= flat.shape[1]:
-        seen = np.zeros(len(flat) * span, np.bool_)
-        seen[keys] = True
-        distinct, rank = np.flatnonzero(seen), (np.cumsum(seen) - 1)[keys]
-    else:  # a table of every possible code would outgrow the block
-        distinct, rank = np.unique(keys, return_inverse=True)
-    locus, code = distinct // span, distinct % span + ABSENT
-    counts = np.bincount(locus[code >= 0], minlength=len(flat))
-    if counts.max() > MAX_ALLELES:
-        raise InputError(
-            f"{source} has {counts.max():,} alleles at {names[int(counts.argmax())]}, and the limit is "
-            f"{MAX_ALLELES:,}. Check that this column is a locus."
-        )
-    allele_start = offsets(counts)
-    symbol = np.where(code < 0, code, np.cumsum(code >= 0) - 1 - allele_start[locus])
-    calls = symbol.astype(np.int8 if counts.max() <= 127 else np.int16)[rank].reshape(codes.shape)
-    return CallBlock(_unplaced(start, names, code[code >= 0].astype(str).astype(object), allele_start), calls)
-
-
-def _unplaced(start: int, names: Sequence[str], alleles: Array, allele_start: I64) -> Loci:
-    chromosomes, positions = np.full(len(names), "", object), np.zeros(len(names), np.int64)
-    return named_loci(start, np.array(names, object), chromosomes, positions, alleles, allele_start)
 
 
 def labels_from_array(values: Any, n: int) -> I8:
@@ -186,10 +162,20 @@ def groups_from_array(values: Any, n: int) -> list[str]:
     return ["" if pd.isna(value) else str(value) for value in values]
 
 
-def in_sample_order(values: Any, samples: Samples, name: str) -> Any:
-    """A dict, or a pandas object whose index names the samples, is matched by ID. Others keep their order."""
-    if not isinstance(values, Mapping) and not hasattr(values, "iloc"):
+def of_chosen(values: Any, chosen: Bool | None) -> Any:
+    """Those of the selected individuals or loci, if there is a value for each that the input has."""
+    if chosen is None or isinstance(values, Mapping) or not np.iterable(values) or len(values) != len(chosen):
         return values
+    return values[chosen] if hasattr(values, "shape") else list(compress(values, chosen))
+
+
+def in_sample_order(values: Any, samples: Samples, name: str) -> Any:
+    """A dict, or a pandas object whose index names the samples, is matched by ID. Others keep their order.
+
+    Those may have a value for each of the input's individuals, or only for the selected ones.
+    """
+    if not isinstance(values, Mapping) and not hasattr(values, "iloc"):
+        return of_chosen(values, samples.chosen)
     import pandas as pd
 
     table = pd.Series(dict(values)) if isinstance(values, Mapping) else values
@@ -200,8 +186,9 @@ def in_sample_order(values: Any, samples: Samples, name: str) -> Any:
     if shared and len(set(ids)) == len(ids) and (not numbers or shared == set(samples.ids)):
         return table.set_axis(ids).astype(object).reindex(samples.ids)
     row_numbers = table.index.equals(pd.RangeIndex(len(ids))) or (numbers and not shared)
-    if row_numbers or samples.ids == numbered("sample", 0, len(samples)):
-        return table
+    unnamed = numbered("sample", 0, len(samples if samples.chosen is None else samples.chosen))
+    if row_numbers or samples.ids == of_chosen(unnamed, samples.chosen):
+        return of_chosen(table, samples.chosen)
     raise InputError(
         f"{name}= is indexed by {some(ids)}, which do not name the samples ({some(samples.ids)}) once each. "
         "Index it by sample ID, or give a plain array in the samples' order."

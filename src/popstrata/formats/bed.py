@@ -9,9 +9,8 @@ import numpy as np
 from popstrata.blocks import SnpBlock
 from popstrata.errors import InputError
 from popstrata.formats import plink
-from popstrata.formats.source import Source, counted, loci_per_block, named_loci
-from popstrata.formats.text import first_bytes
-from popstrata.genotypes import Samples
+from popstrata.formats.source import Source, counted, dimensions, loci_per_block, named_loci
+from popstrata.formats.text import first_bytes, plain_name
 
 SIGNATURE = b"\x6c\x1b"
 _BIM_COLUMNS = ["chromosome", "ID", "centimorgans", "position", "allele 1", "allele 2"]
@@ -19,7 +18,7 @@ _BIM_COLUMNS = ["chromosome", "ID", "centimorgans", "position", "allele 1", "all
 
 def open_bed(path: Path) -> Source:
     bed, bim, fam = plink.whole_set(path, "bed")
-    samples, label_problem = _read_fam(fam)
+    samples, label_problem = plink.read_fam(fam)
     n, n_loci = len(samples), sum(1 for _ in plink.rows(bim))
     _check_bed(bed, bim, fam, n, n_loci)
 
@@ -36,28 +35,13 @@ def open_bed(path: Path) -> Source:
                     raise InputError(f"{bed} became shorter while it was read. Let its writer finish first.")
                 yield SnpBlock(loci, codes, n)
 
-    size = f"{counted(n, 'individual')} × {counted(n_loci, 'locus', 'loci')}"
-    return Source(samples, n_loci, f"{bed}: PLINK bed, {size}", blocks, label_problem)
-
-
-def _read_fam(fam: Path) -> tuple[Samples, str | None]:
-    lines = list(plink.rows(fam))
-    # Tabs let IDs hold spaces.
-    tabs = all(line.count("\t") >= 5 for line in lines)
-    rows = [line.split("\t" if tabs else None) for line in lines]
-    width = max(6, min(map(len, rows), default=0))
-    for i, row in enumerate(rows):
-        if len(row) != width:
-            raise InputError(
-                f"{fam}, {plink.place(fam, i)}: {counted(len(row), 'column')} where {width} were "
-                "expected (family, ID, father, mother, sex, phenotype). Complete the line, or remove spaces "
-                "from its IDs."
-            )
-    return plink.pedigree_samples(fam, rows)
+    return Source(samples, n_loci, f"{bed}: PLINK bed, {dimensions(n, n_loci)}", blocks, label_problem)
 
 
 def _check_bed(bed: Path, bim: Path, fam: Path, n: int, n_loci: int) -> None:
     header = first_bytes(bed, 3)
+    if plain_name(bed) != bed:
+        raise InputError(f"{bed} is compressed. Unpack it: only the bim and the fam may be.")
     if header != SIGNATURE + b"\x01":
         if header == SIGNATURE + b"\x00":
             raise InputError(

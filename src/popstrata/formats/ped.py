@@ -1,19 +1,18 @@
 """PLINK's text files: one line an individual in a ped, and one a locus in a map."""
 
 import logging
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import count, islice
 from pathlib import Path
-from typing import IO, NamedTuple
 
 import numpy as np
 
 from popstrata.errors import InputError
 from popstrata.formats import plink
-from popstrata.formats.arrays import code_block
-from popstrata.formats.source import Source, counted, loci_per_block, named_loci
+from popstrata.formats.codes import BYTES_A_CODE, code_block
+from popstrata.formats.source import Source, counted, dimensions, loci_per_block, named_loci
+from popstrata.formats.transposing import by_locus, tiles_of
 from popstrata.genotypes import CallBlock
 from popstrata_kernels.arrays import Array
 from popstrata_kernels.planes import MISSING
@@ -23,14 +22,6 @@ log = logging.getLogger("popstrata")
 _MISSING = ("0", ".", "?", "-9", "NA")
 _MAP_COLUMNS = ["chromosome", "ID", "centimorgans", "position"]
 _ASCII = 128  # a single character is its own code, so most lines need no look-up
-
-
-class _Tile(NamedTuple):
-    """codes[locus, copy, individual] for a run of individuals, in the scratch file."""
-
-    offset: int
-    n: int
-    dtype: np.dtype[np.generic]
 
 
 def open_ped(path: Path, scratch: Path) -> Source:
@@ -70,24 +61,25 @@ def open_ped(path: Path, scratch: Path) -> Source:
     n = len(samples)
 
     def blocks(block_bytes: int) -> Iterator[CallBlock]:
-        with tempfile.TemporaryFile(dir=scratch) as file:
-            lines = map(alleles, count(), plink.rows(ped))
-            tiles, names = _transpose(lines, loci_per_block(block_bytes, 16 * n_loci), file, ped)
-            recode = np.array([MISSING if name in _MISSING else i for i, name in enumerate(names)], np.int32)
-            rows, step = plink.rows(map_file), loci_per_block(block_bytes, 96 * n)
-            for start in range(0, n_loci, step):
-                table, positions = plink.locus_table(map_file, list(islice(rows, step)), start, columns)
-                codes = recode[
-                    np.concatenate([_read(file, tile, start, len(table)) for tile in tiles], axis=2)
-                ]
-                block = code_block(codes, start, table[:, 1].tolist(), str(ped))
-                named, starts = names[block.loci.alleles.astype(np.int64)], block.loci.allele_start
-                yield CallBlock(
-                    named_loci(start, table[:, 1], table[:, 0], positions, named, starts), block.calls
+        coder, rows = _Coder(), plink.rows(map_file)
+        lines = (coder.codes(alleles(*row)).reshape(n_loci, 2) for row in enumerate(plink.rows(ped)))
+        step = loci_per_block(block_bytes, 2 * BYTES_A_CODE * n)
+        for start, codes in by_locus(tiles_of(lines, 2 * n_loci, block_bytes), step, scratch):
+            if not start:  # by now every line has been seen
+                names = coder.checked_names(ped)
+                recode = np.array(
+                    [MISSING if name in _MISSING else i for i, name in enumerate(names)], np.int32
                 )
+            table, positions = plink.locus_table(map_file, list(islice(rows, step)), start, columns)
+            block = code_block(recode[codes], start, table[:, 1].tolist(), str(ped))
+            named, starts = names[block.loci.alleles.astype(np.int64)], block.loci.allele_start
+            yield CallBlock(
+                named_loci(start, table[:, 1], table[:, 0], positions, named, starts), block.calls
+            )
 
-    size = f"{counted(n, 'individual')} × {counted(n_loci, 'locus', 'loci')}"
-    return Source(samples, n_loci, f"{ped}: PLINK ped, {size}", blocks, label_problem)
+    return Source(
+        samples, n_loci, f"{ped}: PLINK ped, {dimensions(n, n_loci)}; missing: 0", blocks, label_problem
+    )
 
 
 def _cells(line: str) -> list[str]:
@@ -113,29 +105,27 @@ def _alleles(calls: str, n_loci: int) -> str | list[str] | None:
     return None
 
 
-def _transpose(
-    lines: Iterator[str | list[str]], step: int, file: IO[bytes], ped: Path
-) -> tuple[list[_Tile], Array]:
-    """Write `step` individuals at a time by locus, so that a run of loci is one read from each tile.
+class _Coder:
+    """Numbers the alleles' names."""
 
-    Also returns the allele that each code stands for.
-    """
-    code = defaultdict(count(_ASCII).__next__, {chr(i): i for i in range(_ASCII)})
+    def __init__(self) -> None:
+        self._code = defaultdict(count(_ASCII).__next__, {chr(i): i for i in range(_ASCII)})
+        self._seen = np.zeros(_ASCII + 1, np.bool_)
 
-    def coded(alleles: str | list[str]) -> Array:
-        if isinstance(alleles, str):
-            return np.frombuffer(alleles.encode(), np.uint8)
-        return np.fromiter(map(code.__getitem__, alleles), np.uint32, len(alleles))
+    def codes(self, alleles: str | list[str]) -> Array:
+        codes: Array = (
+            np.frombuffer(alleles.encode(), np.uint8)
+            if isinstance(alleles, str)
+            else np.fromiter(map(self._code.__getitem__, alleles), np.uint32, len(alleles))
+        )
+        self._seen[np.minimum(codes, _ASCII)] = True
+        return codes
 
-    tiles, seen = [], np.zeros(_ASCII + 1, np.bool_)
-    while batch := list(map(coded, islice(lines, step))):
-        tile = np.array(batch, np.min_scalar_type(len(code))).T.copy()
-        seen[np.minimum(tile, _ASCII)] = True
-        tiles.append(_Tile(file.tell(), len(batch), tile.dtype))
-        file.write(tile.data)
-    names = list(code)
-    _check_alleles({names[i] for i in np.flatnonzero(seen[:_ASCII])}.union(names[_ASCII:]), ped)
-    return tiles, np.array(names, object)
+    def checked_names(self, ped: Path) -> Array:
+        """The allele that each code stands for."""
+        names = list(self._code)
+        _check_alleles({names[i] for i in np.flatnonzero(self._seen[:_ASCII])}.union(names[_ASCII:]), ped)
+        return np.array(names, object)
 
 
 def _check_alleles(alleles: set[str], ped: Path) -> None:
@@ -146,9 +136,3 @@ def _check_alleles(alleles: set[str], ped: Path) -> None:
         )
     if doubtful := sorted(alleles & {"N", "-"}):
         log.warning("%s has %s, read as an allele. Write 0 if it means missing", ped, " and ".join(doubtful))
-
-
-def _read(file: IO[bytes], tile: _Tile, start: int, n_loci: int) -> Array:
-    locus_bytes = 2 * tile.n * tile.dtype.itemsize
-    file.seek(tile.offset + start * locus_bytes)
-    return np.frombuffer(file.read(n_loci * locus_bytes), tile.dtype).reshape(n_loci, 2, tile.n)

@@ -1,4 +1,4 @@
-"""What PLINK's bed and ped sets share: their names, and the text that lists samples and loci."""
+"""What PLINK's bed, pgen and ped sets share: their names, and the text that lists samples and loci."""
 
 import re
 from collections.abc import Iterator
@@ -9,29 +9,45 @@ import numpy as np
 
 from popstrata.errors import InputError
 from popstrata.formats.labels import THOUSANDS, as_number, own_labels
-from popstrata.formats.source import counted
-from popstrata.formats.text import read_text
+from popstrata.formats.source import MAX_INDIVIDUALS, check_size, counted
+from popstrata.formats.text import COMPRESSED, plain_name, read_text
 from popstrata.genotypes import FEMALE, MALE, UNKNOWN_SEX, Samples
 from popstrata_kernels.arrays import I64, Array
 
-SETS = {"bed": (".bed", ".bim", ".fam"), "ped": (".ped", ".map")}
+SETS = {"bed": (".bed", ".bim", ".fam"), "pgen": (".pgen", ".pvar", ".psam"), "ped": (".ped", ".map")}
+PEDIGREE = ("FID", "IID", "PAT", "MAT", "SEX", "PHENOTYPE")
+_STAND_INS = {".pvar": ".bim", ".psam": ".fam"}
 _MAX_POSITION = 2**53
 _SEXES = dict.fromkeys(("1", "1.0", "m", "male"), MALE) | dict.fromkeys(("2", "2.0", "f", "female"), FEMALE)
 
 
 def file_set(path: Path, kind: str) -> list[Path]:
-    """The files that any one of them, or their prefix, stands for."""
-    suffixes = SETS[kind]
-    prefix = path.with_suffix("") if path.suffix.lower() in suffixes else path
-    case = str.upper if path.suffix in map(str.upper, suffixes) else str.lower
-    return [Path(f"{prefix}{case(suffix)}") for suffix in suffixes]
+    """The files that any one of them, or their prefix, stands for. Each may be compressed."""
+    suffixes, plain = SETS[kind], plain_name(path)
+    own = plain.suffix.lower() in (*suffixes, *_STAND_INS.values())
+    prefix, case = (
+        plain.with_suffix("") if own else path,
+        str.upper if own and plain.suffix.isupper() else str.lower,
+    )
+
+    def find(suffix: str) -> Path:
+        endings = (suffix, _STAND_INS.get(suffix, suffix))
+        names = [
+            Path(f"{prefix}{case(ending)}{packing}") for ending in endings for packing in ("", *COMPRESSED)
+        ]
+        return path if path in names else next(filter(Path.is_file, names), names[0])
+
+    return list(map(find, suffixes))
 
 
 def set_kind(path: Path) -> str | None:
-    """Which set a path names, if any. A prefix of both means the bed."""
-    named = (kind for kind, suffixes in SETS.items() if path.suffix.lower() in suffixes)
-    prefixed = (kind for kind in SETS if not path.is_file() and file_set(path, kind)[0].is_file())
-    return next(named, None) or next(prefixed, None)
+    """Which set a path names, if any. A prefix means the bed if there is one, and otherwise the pgen."""
+    suffix = plain_name(path).suffix.lower()
+    present = (kind for kind in SETS if file_set(path, kind)[0].is_file())
+    if suffix in _STAND_INS.values():
+        return "pgen" if next(present, None) == "pgen" else "bed"
+    named = next((kind for kind, suffixes in SETS.items() if suffix in suffixes), None)
+    return named or (None if path.is_file() else next(present, None))
 
 
 def whole_set(path: Path, kind: str) -> list[Path]:
@@ -47,7 +63,7 @@ def whole_set(path: Path, kind: str) -> list[Path]:
 
 def _lines(path: Path) -> Iterator[str]:
     """Every line, stripped. Comments are empty."""
-    has_comments = path.suffix.lower() in SETS["ped"]
+    has_comments = plain_name(path).suffix.lower() not in SETS["bed"]
 
     def split(text: str) -> Iterator[str]:
         # R puts quotes around text unless it is told not to.
@@ -67,12 +83,31 @@ def place(path: Path, row: int) -> str:
     return f"line {next(islice(numbers, row, None))}"
 
 
-def pedigree_samples(path: Path, cells: list[list[str]]) -> tuple[Samples, str | None]:
+def read_fam(fam: Path) -> tuple[Samples, str | None]:
+    lines = list(islice(rows(fam), MAX_INDIVIDUALS + 1))
+    check_size(fam, len(lines), MAX_INDIVIDUALS, "individuals")
+    # Tabs let IDs hold spaces.
+    tabs = all(line.count("\t") >= 5 for line in lines)
+    cells = [line.split("\t" if tabs else None) for line in lines]
+    width = max(6, min(map(len, cells), default=0))
+    for i, row in enumerate(cells):
+        if len(row) != width:
+            raise InputError(
+                f"{fam}, {place(fam, i)}: {counted(len(row), 'column')} where {width} were "
+                "expected (family, ID, father, mother, sex, phenotype). Complete the line, or remove spaces "
+                "from its IDs."
+            )
+    return pedigree_samples(fam, cells)
+
+
+def pedigree_samples(
+    path: Path, cells: list[list[str]], phenotype: str = "Column 6"
+) -> tuple[Samples, str | None]:
     """From each individual's family, ID, father, mother, sex and phenotype. Also why labels were left out."""
     if not cells:
         raise InputError(f"{path} lists no individuals. Export the data again.")
     families, ids, sexes, phenotypes = ([row[j].strip() for row in cells] for j in (0, 1, 4, 5))
-    labels, problem = own_labels(phenotypes, f"Column 6 of {path}", lambda i: place(path, i), plink=True)
+    labels, problem = own_labels(phenotypes, f"{phenotype} of {path}", lambda i: place(path, i), plink=True)
     codes = np.array([_SEXES.get(sex.casefold(), UNKNOWN_SEX) for sex in sexes], np.int8)
     return Samples(ids, families, [""] * len(ids), labels, codes), problem
 

@@ -1,6 +1,8 @@
 """A sheet of text as people save it. The samples' IDs show where its separator, header and rows are."""
 
 import csv
+import io
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -11,9 +13,13 @@ from typing import NamedTuple
 from popstrata.errors import InputError
 from popstrata.formats.labels import as_number
 from popstrata.formats.source import counted, some
-from popstrata.formats.text import read_lines
+from popstrata.formats.text import first_bytes, read_text
+from popstrata.formats.workbooks import is_workbook, worksheets
 from popstrata.genotypes import Samples
 
+log = logging.getLogger("popstrata")
+
+MAX_SHEET_BYTES = 1 << 30
 _SEPARATORS = "\t;,| "
 ID_NAME = re.compile(r"iid|id|(sample|individual|indiv|ind|subject)s?[ _.]?(id|name)?", re.IGNORECASE)
 FAMILY_NAME = re.compile(r"fid|(fam|family)[ _.]?(id)?", re.IGNORECASE)
@@ -56,7 +62,7 @@ class Table:
 def read_table(path: Path, samples: Samples, wanted: str | None) -> Table:
     """Read a sheet about `samples`. `wanted` names a column, which helps to find the header."""
     ids = set(samples.ids)
-    separator, rows = _split(path, ids)
+    separator, rows = _split(path, ids, wanted)
     first = next(i for i, row in enumerate(rows) if not ids.isdisjoint(row.cells))
     at = _header_row(rows, first, wanted)
     header, rows = (None, rows) if at is None else (rows[at].cells, rows[at + 1 :])
@@ -85,9 +91,46 @@ def read_table(path: Path, samples: Samples, wanted: str | None) -> Table:
     return Table(header, rows, width, id_column, families[0] if families else None)
 
 
-def _split(path: Path, ids: set[str]) -> tuple[str, list[Row]]:
+def sheet_lines(path: Path) -> list[str]:
+    """A sheet is read whole, so its size is limited. A compressed one is measured as it is unpacked."""
+    size, lines = path.stat().st_size if path.is_file() else 0, list[str]()
+    pieces, unpacked = read_text(path), 0
+    while max(size, unpacked) <= MAX_SHEET_BYTES:
+        if (piece := next(pieces, None)) is None:
+            return lines
+        lines += io.StringIO(piece)
+        unpacked += len(piece)
+    raise InputError(
+        f"{path} is larger than 1 GiB, the limit for a sheet. Keep only the columns that are needed."
+    )
+
+
+def _worksheet_lines(path: Path, ids: set[str], wanted: str | None) -> list[str]:
+    """Of the worksheet that has the wanted column and the most IDs."""
+    texts = dict(worksheets(path))
+
+    def evidence(name: str) -> tuple[bool, int]:
+        cells = set(map(str.strip, re.split('[\t\n"]', texts[name])))
+        found = len(ids & cells)
+        return bool(found and wanted and wanted.casefold() in map(str.casefold, cells)), found
+
+    scores = {name: evidence(name) for name in texts}
+    best = max(scores.values(), default=(False, 0))
+    tied = [name for name, score in scores.items() if score[0] == best[0] and 2 * score[1] > best[1]]
+    if len({texts[name] for name in tied}) > 1:
+        raise InputError(
+            f"The worksheets {some(tied)} of {path} each have rows for these individuals. Name a column "
+            "that only one of them has, or save that worksheet as a file of its own."
+        )
+    if tied and len(texts) > 1:
+        log.info("Using the worksheet %s of %s", tied[0], path)
+    return list(io.StringIO(texts[tied[0]] if tied else next(iter(texts.values()), "")))
+
+
+def _split(path: Path, ids: set[str], wanted: str | None) -> tuple[str, list[Row]]:
     """Split at the separator that lays bare the most IDs."""
-    lines = list(read_lines(path))
+    workbook = is_workbook(first_bytes(path, 4))
+    lines = _worksheet_lines(path, ids, wanted) if workbook else sheet_lines(path)
 
     def matches(separator: str) -> int:
         if not any(separator in line for line in lines):
@@ -95,7 +138,7 @@ def _split(path: Path, ids: set[str]) -> tuple[str, list[Row]]:
         rows = _rows(path, lines, separator)
         return sum(sum(map(ids.__contains__, cells)) for _, cells in rows if len(cells) > 1)
 
-    scores = {separator: matches(separator) for separator in _SEPARATORS}
+    scores = {separator: matches(separator) for separator in ("\t" if workbook else _SEPARATORS)}
     separator = max(scores, key=scores.__getitem__)
     rows = list(_rows(path, [*lines, "\n", "\0"], separator))
     line, last = rows.pop()

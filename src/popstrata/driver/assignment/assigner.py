@@ -29,7 +29,7 @@ from popstrata.formats import ReadOptions
 from popstrata.formats.result_tables import write_table
 from popstrata.formats.source import counted, numbered, some
 from popstrata.genotypes import Loci
-from popstrata.importing import input_files, is_store
+from popstrata.importing import input_files, own_store
 from popstrata.sampler.assigning import assign_memberships
 from popstrata.sampler.draws import Thinned
 from popstrata.settings import AssignOptions, Resources, Sheets
@@ -84,13 +84,12 @@ class Assigner:
 
     @contextlib.contextmanager
     def _imported(self, genotypes: Any, options: ReadOptions, interrupts: Interrupts) -> Iterator[Store]:
-        files = input_files(genotypes)
-        own_store = len(files) == 1 and is_store(files[0])
+        given = own_store(input_files(genotypes), options)
         with self._scratch("new") as path:
-            if not own_store:
+            if not given:
                 no_labels = inputs.label_reader(Sheets(no_labels=True))
                 inputs.import_to(path, genotypes, options, no_labels, self.resources, interrupts)
-            with Store(files[0] if own_store else path) as store:
+            with Store(given or path) as store:
                 yield store
 
     def _match(self, new: Loci, reference: Reference) -> Match:

@@ -14,11 +14,11 @@ from pathlib import Path
 import numpy as np
 
 from popstrata.errors import InputError
-from popstrata.formats.arrays import code_block, mapped_columns
+from popstrata.formats.codes import blocks_of_rows
 from popstrata.formats.labels import as_number, own_labels
 from popstrata.formats.read_options import ReadOptions
-from popstrata.formats.source import Source, counted, loci_per_block, numbered, plain_samples
-from popstrata.formats.structure.alleles import row_codes
+from popstrata.formats.source import Source, counted, dimensions, numbered, plain_samples
+from popstrata.formats.structure.alleles import individual_codes
 from popstrata.formats.structure.columns import allele_code
 from popstrata.formats.structure.fitting import fitted_layout
 from popstrata.formats.structure.layout import Layout, find_layout
@@ -77,21 +77,10 @@ def _source(path: Path, layout: Layout, basis: str, scratch: Path) -> Source:
 
     def blocks(block_bytes: int) -> Iterator[CallBlock]:
         names, chromosomes = layout.names or numbered("locus", 0, n_loci), _linkage_groups(layout)
-        rows, columns = layout.rows_per_individual, ploidy // layout.rows_per_individual
-        with tempfile.TemporaryFile(dir=scratch) as file:
-            for codes in row_codes(path, layout):
-                file.write(codes.data)
-            file.flush()
-
-            def mapped() -> Array:
-                return np.memmap(file, np.int32, "r", shape=(n * rows, n_loci, columns))
-
-            step = loci_per_block(block_bytes, 48 * n * ploidy)
-            for start in range(0, n_loci, step):
-                part = mapped_columns(mapped, start, start + step).reshape(n, rows, -1, columns)
-                codes = part.transpose(2, 1, 3, 0).reshape(-1, ploidy, n)
-                block = code_block(codes, start, names[start : start + step], str(path))
-                yield replace(block, loci=replace(block.loci, chromosomes=chromosomes[start : start + step]))
+        rows = individual_codes(path, layout)
+        for start, block in blocks_of_rows(rows, (n, ploidy), names, path, scratch, block_bytes):
+            own = chromosomes[start : start + len(block.loci)]
+            yield replace(block, loci=replace(block.loci, chromosomes=own))
 
     return Source(samples, n_loci, f"{path}: STRUCTURE format{basis}, {_in_words(layout)}", blocks, problem)
 
@@ -117,7 +106,7 @@ def _in_words(layout: Layout) -> str:
     }
     leading = [roles.get(number, "unused") for number in range(1, layout.leading_columns + 1)]
     return (
-        f"{counted(n, 'individual')} × {counted(layout.n_loci, 'locus', 'loci')}; "
+        f"{dimensions(n, layout.n_loci)}; "
         f"ploidy {layout.ploidy} in {counted(layout.rows_per_individual, 'row')} an individual; "
         f"header: {' and '.join(header) or 'none'}; leading columns: {', '.join(leading) or 'none'}; "
         f"missing: {layout.missing_code}"

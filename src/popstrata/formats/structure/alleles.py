@@ -14,7 +14,14 @@ from popstrata_kernels.arrays import I32
 from popstrata_kernels.planes import MISSING
 
 
-def row_codes(path: Path, layout: Layout) -> Iterator[I32]:
+def individual_codes(path: Path, layout: Layout) -> Iterator[I32]:
+    """Each one's codes[locus, copy]."""
+    rows = _row_codes(path, layout)
+    for _ in layout.first_rows:
+        yield np.column_stack(list(islice(rows, layout.rows_per_individual))).reshape(-1, layout.ploidy)
+
+
+def _row_codes(path: Path, layout: Layout) -> Iterator[I32]:
     rows = read_rows(path) if layout.widths is None else regrouped(read_rows(path), layout.widths)
     codes: dict[str, int] = {}
     for row in islice(rows, layout.header_rows, None):

@@ -1,14 +1,13 @@
 """A STRUCTURE file with all that its parameters say it holds: flags, locations and recessive alleles too."""
 
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from popstrata.errors import InputError
 from popstrata.files import written_whole
-from popstrata.formats.structure.alleles import row_codes
+from popstrata.formats.structure.alleles import individual_codes
 from popstrata.formats.structure.columns import NO_NUMBER, allele_code
 from popstrata.formats.structure.fitting import fitted_layout
 from popstrata.formats.structure.mainparams import Parameters
@@ -76,7 +75,7 @@ class DataFile:
 
     def copy_alleles(self, path: Path) -> Tallies:
         """Write them as a .npy file of [individual, locus, copy], one individual at a time."""
-        layout, rows = self.layout, row_codes(self.path, self.layout)
+        layout, rows = self.layout, individual_codes(self.path, self.layout)
         shape = self.n_individuals, layout.n_loci, layout.ploidy
         named = self.recessive() or [NO_RECESSIVE] * layout.n_loci
         recessive = np.array([int(name) if name.isdigit() else NO_NUMBER for name in named])[:, None]
@@ -85,8 +84,7 @@ class DataFile:
         with written_whole(path) as partial, partial.open("wb") as file:
             header = {"descr": np.dtype(np.int32).str, "fortran_order": False, "shape": shape}
             np.lib.format.write_array_header_1_0(file, header)  # type: ignore[no-untyped-call, unused-ignore]
-            for n, first in enumerate(layout.first_rows):
-                calls = np.column_stack(list(islice(rows, layout.rows_per_individual))).reshape(shape[1:])
+            for n, (first, calls) in enumerate(zip(layout.first_rows, rows, strict=True)):
                 file.write(calls.tobytes())
                 missing, hidden = (calls == MISSING).sum(axis=1), (calls == recessive).sum(axis=1)
                 if (both := (hidden > 0) & (hidden + missing < layout.ploidy)).any():

@@ -71,7 +71,7 @@ def find_layout(survey: Survey, given: ReadOptions, header: Header | None = None
     if text[-1] and given.leading_columns is None:
         raise InputError(
             f"{survey.path}, line {rows[0].line}: {rows[0].cells[len(text) - 1][:40]!r} is not an allele of "
-            "STRUCTURE format, which has whole numbers. Give a PLINK bed, VCF, BCF, STRUCTURE or .npy file."
+            "STRUCTURE format, which has whole numbers. Correct it, or name another format with --format."
         )
 
     id_column = int(given.leading_columns != 0) if given.id_column is None else given.id_column

@@ -55,7 +55,7 @@ def read_rows(path: Path, comments: list[str] | None = None) -> Iterator[Row]:
 
 def _split(number: int, line: str) -> Row:
     for separator in ";,":
-        if "\t" not in line and line.count(separator) >= max(2, len(line.split()) / 3):
+        if separator in line and "\t" not in line and line.count(separator) >= max(2, len(line.split()) / 3):
             line = line.replace(separator, "\t").strip()
     cells = line.split()
     if " " in line and "\t" in line and not _TWO_NUMBERS.search(line):
@@ -85,11 +85,6 @@ def survey(path: Path, widths: Sequence[int] | None = None) -> Survey:
         if len(rows) >= MAX_HEADER_ROWS:
             tail_cells.update(row.cells[HEAD_COLUMNS:])
             row = row._replace(cells=[shared.setdefault(cell, cell) for cell in row.cells[:HEAD_COLUMNS]])
-        if row.width == 1 and row.cells[0].casefold() == "pop" and widths is None:
-            raise InputError(
-                f"{path} looks like GENEPOP (line {row.line}), which popstrata does not read. "
-                "Convert it to STRUCTURE format, for example with PGDSpider."
-            )
         rows.append(row)
     if not rows:
         raise InputError(f"{path} holds no genotypes. Copy or export it again.")
