@@ -74,10 +74,9 @@ def test_input_files(tmp_path):
     ("name", "content", "message"),
     [
         ("a.tped", "1 a 0 1 A A", "plink --tfile"),
-        ("a.pgen", "x", "plink2 --pfile"),
         ("a.bgen", "x", "plink2 --bgen"),
-        ("a.xlsx", "x", "workbook"),
-        ("a.txt", "title\nloc1\nPOP\n1, 0101\n", "GENEPOP"),
+        ("a.xlsx", "PK\3\4", "workbook"),
+        ("a.gen", "1 rs1 5 A C 1 0 0\n", "plink2 --gen"),
         ("a.txt", "\x1f\x8b", "cut short"),
         ("a.txt", "\0\1\2\3", "not text"),
         ("a.txt", "", "empty"),
@@ -98,7 +97,7 @@ def test_misplaced_options_and_outputs_are_refused(tmp_path):
     with pytest.raises(InputError, match="--ploidy applies only"):
         Imported([path], tmp_path, ploidy=1)
     with pytest.raises(InputError, match="Choose one of"):
-        Imported([path], tmp_path, format="pgen")
+        Imported([path], tmp_path, format="bgen")
     with pytest.raises(InputError, match="one of the inputs"):
         write_store([path], path, ReadOptions(), block_bytes=1)
     with pytest.raises(InputError, match="Cannot write"):

@@ -95,6 +95,7 @@ class Store:
         self.plane_start: I64 = file["genotypes/plane_start"][:]
         self.allele_start: I64 = file["genotypes/allele_start"][:]
         self.n_loci = len(self.input_index)
+        self.n_loci_in_input = self.n_loci if chosen_loci is None else len(chosen_loci)
         self.chromosomes = _decode(file["loci/chromosomes"][:])
         self._allele: I16 = file["genotypes/allele"][:]
         self._copies: I16 = file["genotypes/copies"][:]

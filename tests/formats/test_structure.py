@@ -23,7 +23,9 @@ def text(codes, leading, header="", one_row=False, missing=-9, separator="\t"):
     lines = []
     for i, calls in enumerate(np.where(codes < 0, missing, codes)):
         for row in [calls.ravel()] if one_row else calls.T:
-            start = leading.format(id=IDS[i], group=GROUPS[i], number=i + 1, label=i % 2)
+            start = leading.format(
+                id=IDS[i], group=GROUPS[i], number=i + 1, label=i % 2, half=1 + (i > 7), third=1 + i % 3
+            )
             lines.append(start + separator.join(map(str, row)) + "\n")
     return header + "".join(lines)
 
@@ -52,6 +54,10 @@ DIALECTS = {
     "PGDSpider": (LENGTHS, "{id}\t{group}\t", {"header": "\t\t" + TABBED + "\t\t" + "-1\t" * L + "\n"}),
     "PGDSpider without populations": (LENGTHS, "{id}\t\t", {"header": "\t\t" + TABBED}),
     "numbered individuals": (LENGTHS, "{number}\t{group}\t1\t", {"missing": 0}),
+    "one population": (SNP, "{id}\t1\t", {}),
+    "two populations and a flag": (SNP, "{id}\t{half}\t1\t", {}),
+    "populations in no order": (BASES, "{id}\t{third}\t", {}),
+    "one row with constant columns": (SNP, "{id} 1 1 ", ONE_ROW),
     "one row": (BASES, "{id} {group} ", ONE_ROW),
     "one row with a flag": (LENGTHS, "{id} {group} 1 ", ONE_ROW),
     "one row with names twice": (
@@ -95,6 +101,23 @@ def test_a_title_needs_no_names_below_it(tmp_path):
     assert imported(tmp_path, text(simulated(LENGTHS), "{id}\t", "My cats\n\n")).shape == (N, L)
 
 
+@pytest.mark.parametrize("arguments", [{"separator": " "}, ONE_ROW])
+def test_a_first_locus_with_one_allele_is_no_flag(tmp_path, arguments):
+    codes = np.where(np.arange(L)[:, None] % 3 == 0, 3, simulated(BASES))
+    assert imported(tmp_path, text(codes, "{id} {group} ", **arguments)).genotypes == named(codes)
+
+
+@pytest.mark.parametrize("arguments", [{"separator": " "}, ONE_ROW])
+@pytest.mark.parametrize("footer", ["Total {sums}", "mean {sums}\nScored by the lab in May", "TOTAL 30"])
+def test_totals_and_notes_are_not_individuals(tmp_path, caplog, arguments, footer):
+    codes = simulated(SNP)
+    content = text(codes, "{id} ", SPACED, **arguments)
+    sums = " ".join(["45"] * (len(content.splitlines()[-1].split()) - 1))
+    assert imported(tmp_path, content + footer.format(sums=sums)).genotypes == named(codes)
+    assert "a total or a note" in caplog.text
+    assert imported(tmp_path, content.replace("ind29", "Sum")).samples.ids[-1] == "Sum"
+
+
 def test_a_slip_in_one_row_does_not_make_the_populations_a_locus(tmp_path):
     content = text(simulated(LENGTHS), "{id}\t{group}\t").replace("ind0\t1", "ind0\t2", 1)
     with pytest.raises(InputError, match="--leading-columns"):
@@ -107,14 +130,15 @@ def test_distances_of_minus_one_part_chromosomes(tmp_path):
     assert result.loci.chromosomes.tolist() == ["group1"] * 12 + ["group2"] * 12
 
 
+SOME_FIXED = np.where(np.arange(L)[:, None] % 3 == 1, 1, simulated(SNP))
 HALF_MISSING = np.where(np.random.default_rng(1).random((N, L, 2)) < 0.03, -9, simulated(BASES, missing=0))
 
 
 @pytest.mark.parametrize(
     ("codes", "leading", "arguments", "options"),
     [
-        (simulated(SNP), "{id}\t1\t", {}, {"leading_columns": 2}),
-        (simulated(SNP), "{id} 1 1 ", ONE_ROW, {"leading_columns": 3}),
+        (SOME_FIXED, "{id}\t1\t", {}, {"leading_columns": 2}),
+        (SOME_FIXED, "{id} 1 1 ", ONE_ROW, {"leading_columns": 3}),
         (HALF_MISSING, "{id}\t", {"missing": 0}, {"missing_code": 0}),
         (simulated(LENGTHS, ploidy=1), "{id}\t{group}\t", {}, {"ploidy": 1}),
         (simulated(SNP), "", {}, {"id_column": 0, "rows_per_individual": 2}),
@@ -145,7 +169,7 @@ def test_mainparams_decides_even_across_line_ends(tmp_path):
 
 
 def test_mainparams_beside_the_file_counts_only_if_it_fits(tmp_path):
-    content = text(simulated(SNP), "{id}\t1\t")
+    content = text(SOME_FIXED, "{id}\t1\t")
     mainparams(tmp_path)
     assert "as mainparams says" in imported(tmp_path, content).description
     path = mainparams(tmp_path, NUMINDS=N + 1)

@@ -72,7 +72,7 @@ def test_files_are_joined_by_sample(tmp_path):
         ("1 6 . A C GT 0/1 1/2 0/0", "line 6: a call names an allele"),
         ("2 6 . A C GT 0/x 1/1 0/0", "line 6: the record is malformed"),
         ("2 x . A C GT 0/1 1/1 0/0", "line 6: the record is malformed"),
-        ("1 6 . A C DS 0.1 1 2", "line 6: FORMAT"),
+        ("1 6 . A C DS 0.1 1 2", "line 6: DS is not declared"),
         ("1 6 . A C DP:GT 1 1 2", "line 6: FORMAT"),
     ],
 )
@@ -88,6 +88,24 @@ def test_malformed_records(tmp_path, capfd, site, message):
 def test_bad_headers(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         Imported([saved(tmp_path, text)], tmp_path)
+
+
+def imputed(*sites):
+    return vcf(*sites).replace("#CHROM", '##FORMAT=<ID=DS,Number=A,Type=Float,Description="">\n#CHROM')
+
+
+def test_dosages_become_calls_by_the_threshold(tmp_path, caplog):
+    caplog.set_level("INFO", "popstrata")
+    sites = "1 5 . A C DS 0.1 1.1 1.85", "1 6 . A C,G DS 1,1 0,1.98 .", "1 7 . A C GT:DS 0/0:0.95 1:0.7 .:2"
+    plain = saved(tmp_path, imputed(*sites))
+    for path in (plain, converted(plain, "x.bcf", "wb")):
+        by_default = [["".join(call) for call in row] for row in Imported([path], tmp_path).genotypes]
+        assert by_default == [["AA", "AC", ".."], ["CG", "GG", ".."], ["AA", "C", "."]]
+    assert "within 0.1 of a whole number became calls, and 1 of 7 " in caplog.text
+    looser = Imported([plain], tmp_path, hard_call_threshold=0.2).genotypes
+    assert [["".join(call) for call in row] for row in looser[::2]] == [["AA", "AC", "CC"], ["AC", ".", "CC"]]
+    with pytest.raises(InputError, match="line 6: a dosage of 3 is above the ploidy"):
+        Imported([saved(tmp_path, imputed("1 5 . A C DS 0 1 3"))], tmp_path)
 
 
 def test_no_cut_file_reads_short(tmp_path, capfd):

@@ -190,6 +190,7 @@ def _summary(builder: TableBuilder, manifest: Manifest) -> dict[str, Any]:
         "settings": asdict(manifest.settings),
         "input": {
             "description": builder.study.store.description,
+            "loci": builder.study.store.n_loci_in_input,
             "files": manifest.files,
             "fingerprint": manifest.digests,
         },

@@ -41,7 +41,7 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
 
 def is_genepop(path: Path) -> bool:
     long_lines = 0
-    for (_, line), (_, following) in pairwise(_lines(path)):
+    for (_, line), (_, following) in pairwise(chain(_lines(path), [(0, "")])):
         if line.casefold() == "pop" or (_POP.fullmatch(line) and _RECORD.match(following)):
             return True
         long_lines += len(line) > _LONG_LINE
@@ -139,12 +139,8 @@ def _records(path: Path, first_pop: int) -> Iterator[_Record]:
         if "," in line:
             (name, _, line), begun, parts = line.partition(","), number, []
             name = name.strip()
-        if not begun or (wrong := _NOT_DIGITS.search(line)):
-            word = (
-                line[: wrong.start()].rpartition(" ")[2] + line[wrong.start() :].split(" ")[0]
-                if begun and wrong
-                else line
-            )
+        if not begun or _NOT_DIGITS.search(line):
+            word = next(filter(_NOT_DIGITS.search, line.split()), line) if begun else line
             raise InputError(
                 f"{path}, line {number}: {word[:40]!r} is not a genotype. Write each individual as its ID, a "
                 "comma, and genotypes such as 0103 or 152156, with zeros where they are missing."

@@ -22,9 +22,6 @@ HARD_CALL_THRESHOLD = 0.1
 _SELECTING = "selecting samples and loci"
 _LISTS = ("keep", "remove", "extract", "exclude")
 
-Names = str | tuple[str, ...] | None
-"""The path of a list, or from Python the names themselves."""
-
 
 def _layout(text: str, **metadata: Any) -> Any:
     return option(None, f"STRUCTURE format: {text}", formats=("structure",), **metadata)
@@ -61,10 +58,13 @@ class ReadOptions(Checked):
         f"(default: a VCF's GT if it has one, or else {HARD_CALL_THRESHOLD})",
         formats=("vcf", "pgen"),
     )
-    keep: Names = _selection("use only the individuals in this list of IDs, or of families and IDs", "FILE")
-    remove: Names = _selection("leave out the individuals in this list", "FILE")
-    extract: Names = _selection("use only the loci in this list of names", "FILE")
-    exclude: Names = _selection("leave out the loci in this list", "FILE")
+    # Each list is a path or, from Python, the names themselves.
+    keep: str | tuple[str, ...] | None = _selection(
+        "use only the individuals in this list of IDs, or of families and IDs", "FILE"
+    )
+    remove: str | tuple[str, ...] | None = _selection("leave out the individuals in this list", "FILE")
+    extract: str | tuple[str, ...] | None = _selection("use only the loci in this list of names", "FILE")
+    exclude: str | tuple[str, ...] | None = _selection("leave out the loci in this list", "FILE")
     chr: str | None = _selection("use only these chromosomes, such as 1-22,X", "LIST")
     not_chr: str | None = _selection("leave out these chromosomes", "LIST")
     region: str | None = _selection("use only these regions, such as 6:25000000-34000000,7:1-500000", "LIST")

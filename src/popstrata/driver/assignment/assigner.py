@@ -26,6 +26,7 @@ from popstrata.driver.stream import ChunkStream, Layout
 from popstrata.errors import InputError
 from popstrata.files import PARTIAL_SUFFIX, remove_partials, written_whole
 from popstrata.formats import ReadOptions
+from popstrata.formats.arrays import of_chosen
 from popstrata.formats.result_tables import write_table
 from popstrata.formats.source import counted, numbered, some
 from popstrata.genotypes import Loci
@@ -59,7 +60,7 @@ class Assigner:
             threadpool_limits(1, "blas"),
             self._imported(genotypes, read_options, interrupts) as store,
         ):
-            found = self._match(store.read_loci(0, store.n_loci), reference)
+            found = self._match(store, reference)
             translation = Translation(store, reference, found, budget.import_bytes(self.resources))
             memberships, draws = self._memberships(translation)
             self._write(translation, memberships, draws)
@@ -92,13 +93,14 @@ class Assigner:
             with Store(given or path) as store:
                 yield store
 
-    def _match(self, new: Loci, reference: Reference) -> Match:
-        run, n_in_run = reference.loci, reference.summary["loci"]
-        only_numbered = set(numbered("locus", 0, min(len(new), 100))) <= set(new.names[:100])
-        if only_numbered and not new.positions.any() and len(new) != n_in_run:
+    def _match(self, store: Store, reference: Reference) -> Match:
+        new, run, n_new = store.read_loci(0, store.n_loci), reference.loci, store.n_loci_in_input
+        n_in_run = reference.summary["input"].get("loci", reference.summary["loci"])
+        first_names = of_chosen(numbered("locus", 0, n_new), store.chosen_loci)[:100]
+        if set(first_names) <= set(new.names[:100]) and not new.positions.any() and n_new != n_in_run:
             raise InputError(
                 f"The new loci have no names, so they must be the run's {n_in_run:,} in the same order, but "
-                f"there are {len(new):,}. Give all of them, as missing if need be, or name them."
+                f"there are {n_new:,}. Give all of them, as missing if need be, or name them."
             )
         found = match(new, run)
         counts = found.counts

@@ -1,12 +1,10 @@
 """STRUCTURE format, in its exporters' dialects.
 
-A first pass surveys the file, from which the layout is inferred. The file has individuals in rows and blocks
-have loci, so a second pass copies the alleles as numbers to a scratch file, which is then read by columns.
+A first pass surveys the file, from which the layout is inferred. A second pass reads the alleles.
 """
 
 import contextlib
 import logging
-import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path

@@ -8,13 +8,14 @@ import re
 import numpy as np
 
 from popstrata.formats.labels import MISSING_WORDS
-from popstrata_kernels.arrays import I64, Bool
+from popstrata_kernels.arrays import F64, I64, Bool
 
 MAX_LEADING = 8
 """More leading columns than this are never inferred."""
 SHORTEST_FRAGMENT = 40
 """Where no allele is below this, alleles are the lengths of microsatellites."""
 NO_NUMBER = -(10**9)
+_UNLIKELY, _FEW_LOCI = 0.02, 5
 _ALLELE = re.compile(r"[-−]?[0-9]{1,9}(\.0)?")
 
 
@@ -59,15 +60,54 @@ def leading_in_rows(codes: I64, rows: int, least: int) -> tuple[int, int]:
         return most, int(unlike[-1]) + 1
     if most <= least or most > MAX_LEADING:
         return least, most
-    # How many individuals lack the commonest value: with a dozen, a locus would have heterozygotes.
-    varied = np.array([_minor_count(column) >= 12 for column in copies[:, 0].T])
-    leading = foreign(codes, most)
-    if mixed[most:][varied[most:]].all() and varied[most:].any():
-        leading |= varied[:most]
+    leading, chances = foreign(codes, most), _chances_as_loci(copies, most)
+    # The second column is the population far more often than it is a locus with no heterozygote.
+    leading |= chances < np.where(np.arange(most) == 1, 2.5 * _UNLIKELY, _UNLIKELY)
     least = max(least, *(np.flatnonzero(leading) + 1).tolist(), 0)
-    # The chance that a locus has no heterozygote. Six leading columns are fastStructure's custom.
-    chance = (np.count_nonzero(~mixed[most:]) + 1) / (len(mixed[most:]) + 1)
-    return (most if chance ** (most - least if most == 6 else 1) < 0.02 else least), most
+    if most == 6 and chances[least:].prod() < _UNLIKELY:  # fastStructure's custom
+        return most, most
+    return least, next((j for j in range(least, most) if _plain_locus(copies[:, 0, j])), most)
+
+
+def _chances_as_loci(copies: I64, first_locus: int) -> F64:
+    """For each column before `first_locus`, the chance that a locus has no heterozygote and varies like it.
+
+    That is the share of such loci, or what the heterozygosity of the others implies, if that is more.
+    """
+    columns, heterozygotes = copies[:, 0].T, (copies != copies[:, :1]).any(axis=1).sum(axis=0)[first_locus:]
+    minor, expected = (np.array(list(map(measure, columns))) for measure in (_minor_count, _heterozygotes))
+    outbred = min(heterozygotes.sum() / max(expected[first_locus:].sum(), 1), 1)
+    return np.array(
+        [
+            max(
+                np.mean((heterozygotes == 0) & (2 * minor[first_locus:] >= minor[j])),
+                np.exp(-outbred * expected[j]),
+            )
+            if minor[j]
+            else _share_fixed(copies[:, :, j : j + 1], copies[:, :, first_locus:])
+            for j in range(first_locus)
+        ]
+    )
+
+
+def _share_fixed(like: I64, loci: I64) -> float:
+    """Of loci[individual, copy, locus], those that have only the alleles of `like`, in the same copies."""
+    alleles = like.max(axis=0)
+    return float(
+        ((loci.max(axis=0) == alleles) & ((loci == alleles) | (loci < 0)).all(axis=0)).all(axis=0).mean()
+    )
+
+
+def _plain_locus(column: I64) -> bool:
+    """Whether one with no heterozygote is unlike populations, and unlike flags, which are 0 or 1 for all."""
+    patchy = 0 < np.count_nonzero(column < 0) < len(column)
+    return _minor_count(column) <= 2 and not in_blocks(column, 2) and bool(patchy or np.median(column) > 1)
+
+
+def _heterozygotes(column: I64) -> float:
+    """As many as random mating would give."""
+    counts = np.unique(column[column >= 0], return_counts=True)[1]
+    return float(counts.sum() - (counts**2).sum() / max(counts.sum(), 1))
 
 
 def _minor_count(column: I64) -> int:
@@ -83,11 +123,19 @@ def leading_in_one_row(codes: I64, ploidy: int, least: int) -> tuple[int, int]:
         group = codes[:, least : least + ploidy]
         alike = ploidy > 1 and (group == group[:, :1]).all()
         signs = [odd[least + j] or (in_blocks(column) and not alike) for j, column in enumerate(group.T)]
+        if not any(signs) and np.ptp(group, axis=0).any():
+            return least, least + ploidy * (not alike and any(in_blocks(column, 2) for column in group.T))
         if not any(signs):
-            # Weaker signs: short runs, or a locus with one allele where hardly any other has.
-            runs = not alike and any(in_blocks(column, 2) for column in group.T)
-            constant = np.ptp(group) == 0 and (np.ptp(codes[:, least + ploidy :], axis=0) == 0).mean() < 0.2
-            return least, least + ploidy * bool(runs or constant)
+            # Constant columns are populations and flags, unless other loci have just that one genotype.
+            rest = codes[:, least + ploidy :]
+            loci = rest[:, : rest.shape[1] // ploidy * ploidy].reshape(len(codes), -1, ploidy).swapaxes(1, 2)
+            if (
+                ploidy == 1
+                or loci.shape[2] < _FEW_LOCI
+                or len(codes) < 5
+                or _share_fixed(group[..., None], loci) >= _UNLIKELY
+            ):
+                return least, least + ploidy * (group.min() <= 1 or not (np.ptp(rest, axis=0) == 0).any())
         if not all(sign or np.ptp(column) == 0 for sign, column in zip(signs, group.T, strict=True)):
             return least, least + ploidy
         least += ploidy

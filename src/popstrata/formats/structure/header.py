@@ -1,4 +1,4 @@
-"""The rows above a STRUCTURE file's first individual."""
+"""The rows above a STRUCTURE file's first individual, and below its last."""
 
 import logging
 import re
@@ -14,6 +14,7 @@ log = logging.getLogger("popstrata")
 _COLUMN_TITLE = re.compile(
     r"(id|ind|indiv|individual|sample|label|name|pop|population)[ _.]?(id|name|data|flag)?", re.IGNORECASE
 )
+_TOTAL = re.compile(r"((grand|sub)[ _]?)?(totals?|sum|mean|average|count)[:.]?", re.IGNORECASE)
 
 
 class Header(NamedTuple):
@@ -62,6 +63,31 @@ def read_header(survey: Survey, header: list[Row], width: int) -> Header:
         return Header(0, None, distances)
     titled = len(list(takewhile(_COLUMN_TITLE.fullmatch, header[at].cells)))
     return Header(titled, header[at].cells[titled:] or None, distances)
+
+
+def without_footer(survey: Survey, rows: list[Row]) -> list[Row]:
+    """Spreadsheets end in totals and notes. An individual called Sum has the others' alleles, or several rows."""
+    end = len(rows)
+    while end > 2 and len(rows) - end < MAX_HEADER_ROWS:
+        row, above = rows[end - 1], rows[: end - 1]
+        if _TOTAL.fullmatch(row.cells[0]) and row.cells[0] != above[-1].cells[0]:
+            strange = [
+                all(other.cells[j : j + 1] != [cell] for other in above)
+                for j, cell in enumerate(row.cells[:20])
+            ]
+            is_footer = (
+                row.width != above[0].width
+                or row.cells[0].casefold().startswith("total")
+                or 2 * sum(strange) > len(strange)
+            )
+        else:
+            words = sum(allele_code(cell) is None for cell in row.cells[1:])
+            is_footer = row.width < above[0].width and 2 * words >= row.width > 1 and words > 1
+        if not is_footer:
+            break
+        log.warning("%s, line %d is taken for a total or a note, and is not used", survey.path, row.line)
+        end -= 1
+    return rows[:end]
 
 
 def stems_of(names: list[str]) -> list[str] | None:

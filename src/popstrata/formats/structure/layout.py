@@ -11,7 +11,13 @@ from popstrata.formats.read_options import ReadOptions
 from popstrata.formats.source import counted
 from popstrata.formats.structure import columns
 from popstrata.formats.structure.columns import MAX_LEADING, allele_code
-from popstrata.formats.structure.header import Header, count_header_rows, read_header, stems_of
+from popstrata.formats.structure.header import (
+    Header,
+    count_header_rows,
+    read_header,
+    stems_of,
+    without_footer,
+)
 from popstrata.formats.structure.missing import infer_missing_code
 from popstrata.formats.structure.rows import HEAD_COLUMNS, MAX_HEADER_ROWS, Ambiguous, Row, Survey
 from popstrata_kernels.arrays import I64
@@ -61,7 +67,7 @@ def find_layout(survey: Survey, given: ReadOptions, header: Header | None = None
                 f"--{name.replace('_', '-')} is {value}. Give a number from {lowest} to {highest}."
             )
     header_rows = count_header_rows(survey) if given.header_rows is None else given.header_rows
-    rows = _even_rows(survey, survey.rows[header_rows:])
+    rows = _even_rows(survey, without_footer(survey, survey.rows[header_rows:]))
     titled, names, distances = header or read_header(survey, survey.rows[:header_rows], rows[0].width)
     width = rows[0].width
     cells = set().union(*(row.cells[:HEAD_COLUMNS] for row in rows))
