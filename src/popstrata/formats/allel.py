@@ -86,7 +86,8 @@ def _checked_ids(path: Path, group: Any) -> list[str]:
     for dataset, size in [(samples, shape[1]), *((group.get(name), size) for name, size in sizes.items())]:
         if dataset is not None and len(dataset) != size:
             raise InputError(
-                f"{dataset.name} in {path} has {len(dataset):,} items, and {calls.name} needs {size:,}. {_AGAIN}"
+                f"{dataset.name} in {path} has {len(dataset):,} items, and {calls.name} needs {size:,}. "
+                + _AGAIN
             )
     return numbered("sample", 0, shape[1]) if samples is None else list(_text(samples, slice(None)))
 

@@ -65,7 +65,7 @@ def open_npy(path: Path, scratch: Path) -> Source:
 def _columns(
     array: Array, name: str, file: _File | None, step: int, block_bytes: int
 ) -> Iterator[tuple[int, Array]]:
-    """Whole numbers as [locus, ..., individual]. Mapping a file afresh keeps its pages out of resident memory."""
+    """Whole numbers as [locus, ..., individual]. A file is mapped afresh, so no pages stay resident."""
     if file is not None and array.flags.c_contiguous:
         mapped, scratch = file
         rows = loci_per_block(block_bytes, array[0].size * (3 * array.itemsize + 6))
@@ -131,9 +131,8 @@ def _whole_numbers(values: Array, first_row: int, start: int, name: str) -> Arra
             if dosages
             else "Allele codes must be whole numbers, and negative or NaN where missing."
         )
-        raise InputError(
-            f"{name} has {values[(row, column, *copy)]} at {[first_row + row, start + column, *copy]}. {remedy}"
-        )
+        place = [first_row + row, start + column, *copy]
+        raise InputError(f"{name} has {values[(row, column, *copy)]} at {place}. {remedy}")
     return whole
 
 

@@ -18,7 +18,8 @@ _NOT_READ = {
     ),
     (".bgen",): (
         "BGEN",
-        "Convert it with: plink2 --bgen {prefix}.bgen ref-first --sample {prefix}.sample --make-pgen --out NEW",
+        "Convert it with: plink2 --bgen {prefix}.bgen ref-first --sample {prefix}.sample "
+        "--make-pgen --out NEW",
     ),
     (".npz",): ("an archive of arrays", "Write the genotypes alone with numpy.save."),
     (".tbi", ".csi"): ("an index", "Give only the VCF or BCF files."),
@@ -26,7 +27,7 @@ _NOT_READ = {
 
 
 def is_store(path: Path) -> bool:
-    """Any HDF5 file but scikit-allel's. Opening it as a Store says what is wrong with a foreign or cut one."""
+    """Any HDF5 file but scikit-allel's. Opening it says what is wrong with a foreign or cut one."""
     return path.is_file() and first_bytes(path, 8) == _HDF5_SIGNATURE and not holds_calls(path)
 
 
@@ -51,7 +52,7 @@ def _refuse_by_name(path: Path) -> None:
 
 
 def detect_format(path: Path, chosen: str | None = None) -> str:
-    """One of FORMATS or "store", from the option, the name or the content. Other text is taken for STRUCTURE."""
+    """One of FORMATS or "store", from the option, the name or the content. Other text is STRUCTURE."""
     if chosen is not None and chosen.lower() not in FORMATS:
         raise InputError(f"--format is {chosen!r}. Choose one of {', '.join(FORMATS)}.")
     check_readable(path)

@@ -37,6 +37,6 @@ class HardCaller:
     def remark(self, path: Path) -> str:
         return (
             f"{path} has dosages. Those within {self._limit:g} of a whole number became calls, and "
-            f"{self.dropped:,} of {self.seen:,} ({self.dropped / max(self.seen, 1):.2%}) were set to missing. "
-            "--hard-call-threshold changes that."
+            f"{self.dropped:,} of {self.seen:,} ({self.dropped / max(self.seen, 1):.2%}) were set to "
+            "missing. --hard-call-threshold changes that."
         )

@@ -103,8 +103,8 @@ def _chosen_sheet(path: Path, wanted: str | None) -> _Sheet:
     sheets = _sheets(path) or _sheets(path, sure=True)
     if not sheets:
         raise InputError(
-            f"{path} is read as GenAlEx, but does not begin with the numbers of loci, samples and populations, "
-            "a row of titles and a header. Add those three rows."
+            f"{path} is read as GenAlEx, but does not begin with the numbers of loci, samples and "
+            "populations, a row of titles and a header. Add those three rows."
         )
     chosen = [sheet for title, sheet in sheets.items() if (wanted or title).casefold() == title.casefold()]
     if len(chosen) != 1:
@@ -128,8 +128,8 @@ def open_genalex(path: Path, options: ReadOptions, scratch: Path) -> Source:
             codes[cell] = _code(sheet, row, cell)
     if len(ids) != n:
         raise InputError(
-            f"{sheet.name} has {counted(len(ids), 'row')} of genotypes, but its row of counts says {n:,} samples. "
-            "Correct the count, or restore or remove rows."
+            f"{sheet.name} has {counted(len(ids), 'row')} of genotypes, but its row of counts says "
+            f"{n:,} samples. Correct the count, or restore or remove rows."
         )
     # GenAlEx marks the presence and absence of a dominant marker with 1 and 0, and then missing with -1.
     binary = ploidy == 1 and max(codes.values()) == 1
@@ -168,8 +168,8 @@ def _loci(sheet: _Sheet, ploidy: int | None) -> tuple[list[str], int]:
         ploidy = 2 if stems else [*named, width, 0][1] or 1
         if ploidy == 1 and width >= 2 * n_loci:
             raise InputError(
-                f"{sheet.name} names {counted(width, 'column')} for {counted(n_loci, 'locus', 'loci')}, which may "
-                "each have one column or more. Decide with --ploidy."
+                f"{sheet.name} names {counted(width, 'column')} for {counted(n_loci, 'locus', 'loci')}, "
+                "which may each have one column or more. Decide with --ploidy."
             )
     if not 1 <= ploidy <= MAX_PLOIDY:
         raise InputError(
@@ -181,8 +181,9 @@ def _loci(sheet: _Sheet, ploidy: int | None) -> tuple[list[str], int]:
     spaced = len(named) < width and any(j % ploidy for j in named if j < end)
     if end > width or not all(names) or one_more or spaced:
         raise InputError(
-            f"{sheet.name}, line {sheet.header.line}: the header does not name {counted(n_loci, 'locus', 'loci')} "
-            f"of {counted(ploidy, 'column')} each, from column 3 on. Correct it, or the count of loci above it."
+            f"{sheet.name}, line {sheet.header.line}: the header does not name "
+            f"{counted(n_loci, 'locus', 'loci')} of {counted(ploidy, 'column')} each, from column 3 on. "
+            "Correct it, or the count of loci above it."
         )
     if beyond:
         log.warning("%s: the columns after its %s are not used", sheet.name, counted(n_loci, "locus", "loci"))
@@ -206,8 +207,8 @@ def _code(sheet: _Sheet, row: Row, cell: str) -> int:
     code = allele_code(cell)
     if code is None or (code < 0 and code not in (NO_NUMBER, -1, -9)):
         raise InputError(
-            f"{sheet.name}, line {row.line}, column {sheet.margin + row.cells.index(cell, 2) + 1}: {cell[:40]!r} "
-            "is not an allele. Write a whole number, or 0 where it is missing."
+            f"{sheet.name}, line {row.line}, column {sheet.margin + row.cells.index(cell, 2) + 1}: "
+            f"{cell[:40]!r} is not an allele. Write a whole number, or 0 where it is missing."
         )
     return code
 

@@ -100,8 +100,9 @@ def _header(path: Path) -> tuple[int, list[tuple[int, str]]]:
             return number, header
         header.append((number, line[: None if "," in line or len(header) < 5 else _LONG_LINE]))
     raise InputError(
-        f"{path} is read as GENEPOP, but has no line Pop between the loci's names and the individuals. Add it. "
-        "If this is Oxford's .gen format, convert it with: plink2 --gen FILE ref-first --sample FILE --make-pgen"
+        f"{path} is read as GENEPOP, but has no line Pop between the loci's names and the individuals. "
+        "Add it. If this is Oxford's .gen format, convert it with: "
+        "plink2 --gen FILE ref-first --sample FILE --make-pgen"
     )
 
 
@@ -174,8 +175,8 @@ class _Widths:
         if len(digits) != len(self._names):
             raise InputError(
                 f"{where}: {record.name[:40]} has {counted(len(digits), 'genotype')} for "
-                f"{counted(len(self._names), 'locus', 'loci')}. Write zeros for one that is missing, and a comma "
-                "after each ID."
+                f"{counted(len(self._names), 'locus', 'loci')}. Write zeros for one that is missing, and "
+                "a comma after each ID."
             )
         self._zeros = np.maximum(self._zeros, digits * ~called)
         if self._ploidy == 2:  # leading zeros may be lost
@@ -186,9 +187,9 @@ class _Widths:
             j = int(odd.argmax())
             expected = self._width[j] if self._width[j] in allowed else " or ".join(map(str, allowed))
             raise InputError(
-                f"{where}: the genotype at {self._names[j][:40]} has {counted(int(digits[j]), 'digit')} where "
-                f"{expected} were expected. Correct it, or give --ploidy 2 if a spreadsheet has dropped the "
-                "leading zeros of diploid genotypes."
+                f"{where}: the genotype at {self._names[j][:40]} has {counted(int(digits[j]), 'digit')} "
+                f"where {expected} were expected. Correct it, or give --ploidy 2 if a spreadsheet has "
+                "dropped the leading zeros of diploid genotypes."
             )
         # 0102 without its zero is 102. No such number has a middle digit, or begins with 0.
         self._like_haploid |= bool(
@@ -197,9 +198,10 @@ class _Widths:
 
     def settled(self) -> I64:
         if self._ploidy is None and 3 in self._width and not self._like_haploid:
+            name = self._names[int((self._width == 3).argmax())][:40]
             raise InputError(
-                f"{self._path}: genotypes such as 102 at {self._names[int((self._width == 3).argmax())][:40]} may "
-                "be haploid, or diploid ones such as 0102 that have lost their zero. Decide with --ploidy."
+                f"{self._path}: genotypes such as 102 at {name} may be haploid, or diploid ones such as 0102 "
+                "that have lost their zero. Decide with --ploidy."
             )
         haploid = np.isin(self._zeros, (2, 3)) if self._ploidy is None else self._ploidy == 1
         return np.where(self._width > 0, self._width, np.where(haploid, 2, 4))

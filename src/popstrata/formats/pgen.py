@@ -127,8 +127,8 @@ def _allele_counts(pvar: Path, alt: int) -> I64:
     counts = np.fromiter((2 + cell.count(",") for cell in alts), np.int64)
     if counts.max(initial=0) > _MAX_ALLELES:
         raise InputError(
-            f"{pvar}, {plink.place(pvar, int(counts.argmax()))}: {counts.max():,} alleles, and a pgen holds at "
-            f"most {_MAX_ALLELES}. Write it again with plink2."
+            f"{pvar}, {plink.place(pvar, int(counts.argmax()))}: {counts.max():,} alleles, and a pgen "
+            f"holds at most {_MAX_ALLELES}. Write it again with plink2."
         )
     return counts
 

@@ -1,4 +1,4 @@
-"""Selecting samples and loci as they are read, in PLINK's order: by name and place, then --mind, --geno, --maf."""
+"""Selecting samples and loci as they are read, in PLINK's order: by name and place, --mind, --geno, --maf."""
 
 import logging
 from collections import Counter
@@ -160,7 +160,7 @@ class Selection:
 
 
 def _shares(planes: Planes, n: int) -> tuple[F64, F64]:
-    """Each locus's share of copies that are missing, and of called copies that are not the commonest allele."""
+    """Each locus's share of copies that are missing, and of called ones that are not the commonest allele."""
     locus = np.repeat(np.arange(len(planes.ploidy)), np.diff(planes.plane_start))
     copies = np.bitwise_count(planes.bits).sum(axis=1, dtype=np.int64) * planes.copies
     missing, minor, absent = (

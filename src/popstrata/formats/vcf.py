@@ -201,7 +201,7 @@ def _block(records: list[_Record], first: int, where: str) -> CallBlock:
         )
     shape = len(records), max(ploidy.max(), 1), len(arrays[0])
     calls = np.full(shape, ABSENT, np.int8 if counts.max() <= 127 else np.int16)
-    least, most = np.array(list(map(turn_calls, arrays, calls))).T
+    least, most = np.array(list(map(turn_calls, arrays, calls, strict=True))).T
     unknown = (most >= counts) | (least < ABSENT)
     if unknown.any():
         i = int(unknown.argmax())

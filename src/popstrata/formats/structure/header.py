@@ -66,7 +66,7 @@ def read_header(survey: Survey, header: list[Row], width: int) -> Header:
 
 
 def without_footer(survey: Survey, rows: list[Row]) -> list[Row]:
-    """Spreadsheets end in totals and notes. An individual called Sum has the others' alleles, or several rows."""
+    """Spreadsheets end in totals and notes. An individual called Sum has usual alleles, or several rows."""
     end = len(rows)
     while end > 2 and len(rows) - end < MAX_HEADER_ROWS:
         row, above = rows[end - 1], rows[: end - 1]
