@@ -147,12 +147,12 @@ SAME_POSTERIOR = {
     "dominant": Case("Recessive alleles", *DOMINANT, 2, 6000, "METROFREQ=0"),
     "null": Case("Null alleles, no admixture", *NULL, 3, 5000, "NOADMIX"),
     "tetraploid": Case("Recessive alleles, tetraploid", *TETRAPLOID, 2, 5000, "METROFREQ=0"),
-}
-# docs/structure.md gives the cause of each.
-KNOWN_TO_DIFFER = {
     "small-alpha": Case("Small α", "microbov", cattle, 2, 3000, "FREQSCORR"),
     "small-alpha-one-fst": Case("Small α, ONEFST", *FRENCH, 3, 10000, "FREQSCORR ONEFST"),
     "small-alpha-migrants": Case("Small α, USEPOPINFO", *FLAGGED, 3, 8000, _CORRELATED + "USEPOPINFO"),
+}
+# docs/structure.md gives the cause of each.
+KNOWN_TO_DIFFER = {
     "small-alpha-reference": Case(
         "Small α, PFROMPOPFLAGONLY", *FLAGGED, 3, 8000, "USEPOPINFO PFROMPOPFLAGONLY"
     ),
