@@ -1,6 +1,7 @@
 """Writing files whole or not at all, and recognising them later."""
 
 import contextlib
+import errno
 import glob
 import hashlib
 import os
@@ -9,6 +10,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 PARTIAL_SUFFIX = ".partial"
+
+
+def is_full(error: BaseException) -> bool:
+    """Whether a disk, a quota or a limit on the size of files left no room."""
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextlib.contextmanager

@@ -5,7 +5,6 @@ import re
 import secrets
 from dataclasses import dataclass, fields
 from numbers import Real
-from typing import Any
 
 from popstrata.errors import InputError
 from popstrata.options import Checked, option
@@ -316,15 +315,21 @@ class Resources(Checked):
     memory: str | int | None = option(
         None, "a cap on the whole process, such as 4G (default: most of what is free)"
     )
-    checkpoint_every: float = option(60.0, "seconds between checkpoints")
+    checkpoint_every: float | None = option(
+        None, "seconds between checkpoints (default: 60, or more if they would take over 1% of the time)"
+    )
     scheduler: str | None = option(None, "the address of a Dask scheduler, whose workers do the computing")
-    client: Any = option(None, "a Dask client, in its place", python_only=True)
+    client: object | None = option(None, "a Dask client, in its place", python_only=True)
     no_report: bool = option(False, "skip the figures and report.html")
     quiet: bool = option(False, "print no progress")
 
     def __post_init__(self) -> None:
         self._whole("threads", 1, 4096, optional=True)
-        self._real("checkpoint_every", 0, math.inf)
+        self._real("checkpoint_every", 0, math.inf, optional=True)
+        if self.scheduler is not None:
+            address = isinstance(self.scheduler, str) and self.scheduler.strip()
+            self._require(address, "scheduler", "an address such as tcp://10.0.0.1:8786, or use client=")
+            self._require(self.client is None, "scheduler", "either it or client=")
         self._require(
             self.memory is None or (self.memory_bytes or 0) >= 2**20,
             "memory",

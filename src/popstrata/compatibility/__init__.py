@@ -46,7 +46,7 @@ def structure(
     stratparams: PathLike | None = None,
     threads: int | None = None,
     memory: str | int | None = None,
-    checkpoint_every: float = Resources.checkpoint_every,
+    checkpoint_every: float | None = None,
     quiet: bool = False,
 ) -> Written:
     """Run the model that STRUCTURE's parameter files name, and write OUTFILE_f and, if asked, OUTFILE_q.

@@ -1,8 +1,9 @@
 """Named arrays in an HDF5 file that is written whole, and that knows its run, version and checksum."""
 
 import contextlib
+import hashlib
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,14 @@ from popstrata.files import written_whole
 from popstrata_kernels.arrays import Array
 
 _BYTES_AT_ONCE = 1 << 23
+
+
+def owner_of(values: list[object], arrays: Iterable[Array] = ()) -> str:
+    """In place of a run's ID: a digest of all that decides the content, so that nothing else can claim it."""
+    digest = hashlib.sha256(repr(values).encode())
+    for array in arrays:
+        digest.update(array.tobytes())
+    return digest.hexdigest()[:15]
 
 
 def _checksum(arrays: Mapping[str, Any]) -> int:

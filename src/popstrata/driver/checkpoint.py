@@ -10,6 +10,7 @@ from popstrata_kernels.arrays import Array
 
 VERSION = 1
 NEWEST, PREVIOUS = "checkpoint.h5", "checkpoint.previous.h5"
+DAMAGED = {NEWEST: "checkpoint.damaged", PREVIOUS: "checkpoint.previous.damaged"}
 
 log = logging.getLogger("popstrata")
 
@@ -28,7 +29,7 @@ def find(folder: Path, run_id: str) -> Path | None:
             raise InputError(f"{path} belongs to another run. Move it out of the folder.")
         log.warning("%s is damaged, so the sweeps that it held will be done again.", path)
         # Out of the way, or the next save would put it in place of the sound one.
-        path.replace(path.with_suffix(".damaged"))
+        path.replace(folder / DAMAGED[path.name])
     return None
 
 

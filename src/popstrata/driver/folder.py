@@ -11,10 +11,10 @@ from popstrata import result
 from popstrata.driver import adjustment, checkpoint, covariate_file, survey_file
 from popstrata.driver.manifest import NAME, Manifest
 from popstrata.errors import InputError
-from popstrata.files import remove_partials
+from popstrata.files import is_full, remove_partials
 
 STORE = "genotypes.h5"
-PAIR_PROGRESS = "pairs.progress.h5"
+PAIR_PROGRESS, LAST_STEPS = "pairs.progress.h5", "results.progress.h5"
 _PAIR_FILES = [result.PAIR_SUMMARY, result.PAIRS, PAIR_PROGRESS]
 _LOCK = ".popstrata.lock"
 _TABLES = [f"{name}.tsv" for name in result.TABLES]
@@ -26,7 +26,7 @@ _SINCE_VERSION_3 = [result.Q_FILE, result.P_FILE, "fst.tsv", "replicates.tsv", "
 # The summary comes first, so that a folder half cleared does not look like a finished run.
 _FILES = [
     *(result.SUMMARY, checkpoint.NEWEST, checkpoint.PREVIOUS, *_OUTPUTS, *_PAIR_FILES),
-    *(covariate_file.NAME, survey_file.NAME, STORE),
+    *(*checkpoint.DAMAGED.values(), LAST_STEPS, covariate_file.NAME, survey_file.NAME, STORE),
 ]
 
 
@@ -42,10 +42,15 @@ def locked(folder: Path) -> Iterator[None]:
             f"Another popstrata process is writing {folder}. Wait for it, or use another folder."
         ) from None
     except OSError as error:
+        if is_full(error):
+            raise
         raise InputError(f"Cannot write to {folder}: {error.strerror}. Choose another folder.") from error
     try:
         for name in (NAME, *_FILES):
             remove_partials(folder / name)
+        for mode in _mode_folders(folder):
+            for name in _TABLES:
+                remove_partials(mode / name)
         yield
     finally:
         lock.release()

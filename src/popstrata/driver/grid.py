@@ -4,9 +4,10 @@ import filecmp
 import json
 import logging
 import shutil
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,7 +15,14 @@ from popstrata import result
 from popstrata.candidates import Candidates
 from popstrata.driver import covariate_file, survey_file
 from popstrata.driver.choosing import evidence_columns
-from popstrata.driver.folder import locked, outputs, remove_other_modes, remove_pairs, remove_stale_pairs
+from popstrata.driver.folder import (
+    LAST_STEPS,
+    locked,
+    outputs,
+    remove_other_modes,
+    remove_pairs,
+    remove_stale_pairs,
+)
 from popstrata.driver.manifest import NAME, Manifest
 from popstrata.driver.output import write_summary
 from popstrata.driver.single import Single, Work, extended
@@ -22,6 +30,9 @@ from popstrata.errors import InputError
 from popstrata.files import written_whole
 from popstrata.formats.result_tables import Columns, write_table
 from popstrata.summary.replicates import delta_k, spread
+
+if TYPE_CHECKING:
+    from popstrata.driver.cluster.connection import Cluster
 
 log = logging.getLogger("popstrata")
 
@@ -66,24 +77,40 @@ def extend_members(manifest: Manifest, folder: Path, sweeps: int) -> None:
         member.save(own)
 
 
+def _advance(
+    step: Callable[[Single, bool], None], work: Work, manifest: Manifest, folder: Path, resuming: bool, K: int
+) -> None:
+    """Take the step at this K, unless its results stand."""
+    own = result.folder_of_K(folder, K)
+    with locked(own):
+        begun, member = (own / NAME).exists(), _member(manifest, folder, K, work.store.path)
+        done = _summary(own).get("sweeps")
+        if done is not None and member.settings.sweeps in (None, done):
+            (own / LAST_STEPS).unlink(missing_ok=True)
+            return
+        # The next K may then have to number its populations anew.
+        for later in [larger for larger in manifest.candidates.values if larger > K][:1]:
+            (result.folder_of_K(folder, later) / result.SUMMARY).unlink(missing_ok=True)
+        member.save(own)
+        survey_file.save(own, member.run_id, work.survey)
+        if member.covariates:
+            covariate_file.save(own, member.run_id, work.covariates)
+        step(Single(work, member, own), resuming and begun)
+
+
 def finish_grid(work: Work, manifest: Manifest, folder: Path, resuming: bool) -> None:
-    summaries: dict[int, dict[str, Any]] = {}
-    for K in manifest.candidates.values:
-        own = result.folder_of_K(folder, K)
-        with locked(own):
-            begun, member = (own / NAME).exists(), _member(manifest, folder, K, work.store.path)
-            done = _summary(own).get("sweeps")
-            if done is None or member.settings.sweeps not in (None, done):
-                # The next K may then have to number its populations anew.
-                for later in manifest.candidates.values[len(summaries) + 1 :][:1]:
-                    (result.folder_of_K(folder, later) / result.SUMMARY).unlink(missing_ok=True)
-                member.save(own)
-                survey_file.save(own, member.run_id, work.survey)
-                if member.covariates:
-                    covariate_file.save(own, member.run_id, work.covariates)
-                Single(work, member, own).finish(resuming and begun)
-            summaries[K] = _summary(own)
-    _gather(manifest, summaries, folder)
+    """On a cluster the values of K are first fitted side by side, the slowest first."""
+
+    def ahead(share: "Cluster", K: int) -> None:
+        own = replace(work, cluster=share, interrupts=share.interrupts, durable=True)
+        _advance(Single.work_ahead, own, manifest, folder, resuming, K)
+
+    values = manifest.candidates.values
+    if work.cluster:
+        work.cluster.side_by_side(ahead, reversed(values))
+    for K in values:
+        _advance(Single.finish, work, manifest, folder, resuming, K)
+    _gather(manifest, {K: _summary(result.folder_of_K(folder, K)) for K in values}, folder)
 
 
 def _comparison(manifest: Manifest, summaries: dict[int, dict[str, Any]]) -> Columns:

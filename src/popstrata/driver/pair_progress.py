@@ -1,6 +1,5 @@
 """The saved progress of a scan of pairs."""
 
-import hashlib
 import logging
 from pathlib import Path
 
@@ -16,13 +15,10 @@ log = logging.getLogger("popstrata")
 
 
 class SavedProgress:
-    """It belongs to a digest of all that decides the hits, so no other scan can take it for its own."""
+    """`values` and `arrays` are all that decides the hits."""
 
     def __init__(self, path: Path, values: list[object], arrays: list[Array]) -> None:
-        digest = hashlib.sha256(repr(values).encode())
-        for array in arrays:
-            digest.update(array.tobytes())
-        self._path, self._owner = path, digest.hexdigest()[:15]
+        self._path, self._owner = path, array_file.owner_of(values, arrays)
 
     def save(self, tiles: int, shortlist: Shortlist) -> None:
         """`shortlist` holds the hits of the first `tiles` tiles."""

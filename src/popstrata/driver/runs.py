@@ -1,14 +1,17 @@
 """Starting and resuming runs."""
 
+import contextlib
 import logging
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from popstrata.driver import choosing, covariate_file, inputs, quality, survey_file
+from popstrata.driver.cluster import connected
 from popstrata.driver.folder import STORE, check_new_names_free, grid_of, locked, remove, to_replace
 from popstrata.driver.grid import extend_members, finish_grid
 from popstrata.driver.interrupts import Interrupts
@@ -17,18 +20,16 @@ from popstrata.driver.manifest import NAME, Manifest
 from popstrata.driver.single import Single, Work, extended
 from popstrata.driver.study import plan, settle
 from popstrata.errors import InputError
-from popstrata.files import PARTIAL_SUFFIX
+from popstrata.files import PARTIAL_SUFFIX, is_full
 from popstrata.formats.labels import describe_labels
 from popstrata.genotypes import UNLABELLED
 from popstrata.settings import Resources
 from popstrata.store import Store
 
+if TYPE_CHECKING:
+    from popstrata.driver.cluster.connection import Cluster
+
 log = logging.getLogger("popstrata")
-
-
-def _one_thread_for_blas() -> Any:
-    """Its sums depend on how many it has."""
-    return threadpool_limits(1, "blas")
 
 
 class Run:
@@ -37,24 +38,41 @@ class Run:
     def __init__(self, folder: Path, resources: Resources, durable: bool = True) -> None:
         self._folder, self._resources, self._durable = folder, resources, durable
         self._interrupts = Interrupts()
+        self._cluster: Cluster | None = None
+
+    @contextlib.contextmanager
+    def _begun(self, store: str | None) -> Iterator[None]:
+        # One thread for BLAS, because its sums depend on how many it has.
+        with (
+            self._interrupts,
+            connected(self._resources, self._interrupts) as self._cluster,
+            locked(self._folder),
+            threadpool_limits(1, "blas"),
+        ):
+            if self._cluster:
+                self._cluster.check_workers_see(
+                    Path(store) if store and Path(store).exists() else self._folder
+                )
+            yield
 
     def start(self, manifest: Manifest, arrays: inputs.Arrays, overwrite: bool) -> None:
-        with locked(self._folder), self._interrupts, _one_thread_for_blas():
+        with self._begun(manifest.store):
             earlier = to_replace(self._folder, manifest, overwrite)
             if earlier is None:
                 manifest.save(self._folder)
                 self._offer_resume(not manifest.given_in_memory)
             try:
                 self._prepare(manifest, arrays, earlier or [])
-            except Exception:
-                if earlier is None:
+            except Exception as error:
+                # Once there is room, `resume` can import the files again.
+                if earlier is None and (manifest.given_in_memory or not is_full(error)):
                     (self._folder / NAME).unlink()
                 raise
             self._finish(manifest, resuming=False)
 
     def resume(self, sweeps: int | None) -> None:
-        Manifest.load(self._folder)  # so that a wrong path is not made into a folder
-        with locked(self._folder), self._interrupts, _one_thread_for_blas():
+        # It is read before the lock too, so that a wrong path is not made into a folder.
+        with self._begun(Manifest.load(self._folder).store):
             manifest = Manifest.load(self._folder)
             check_new_names_free(self._folder)
             self._offer_resume(True)
@@ -145,7 +163,7 @@ class Run:
                 manifest.save(folder)
             quality.describe(survey)
             choosing.describe(manifest)
-            work = Work(store, survey, covariates, resources, self._interrupts, self._durable)
+            work = Work(store, survey, covariates, resources, self._interrupts, self._durable, self._cluster)
             if manifest.candidates.is_grid:
                 finish_grid(work, manifest, folder, resuming)
             else:
