@@ -14,6 +14,7 @@ from typing import Any, Self
 import h5py
 import numpy as np
 
+from popstrata import hdf5
 from popstrata.errors import InputError
 from popstrata.files import written_whole
 from popstrata.genotypes import Loci, Samples, offsets
@@ -159,17 +160,17 @@ def write(
 ) -> None:
     """Write a store from one or more blocks, which hold the loci in any order."""
     with written_whole(path) as partial:
-        with _create(partial) as file:
+        with hdf5.writing(partial) as file:
             index, chromosomes = _write_blocks(file, blocks)
         chromosome = index.pop("chromosome")
         order = np.lexsort((index["loci/positions"], chromosome))
         if (np.diff(order) < 0).any():
-            with written_whole(partial) as ordered, _create(ordered) as file:
+            with written_whole(partial) as ordered, hdf5.writing(ordered) as file:
                 with h5py.File(partial, "r", locking=False, rdcc_nbytes=0) as unordered:
                     for name, counts in _RAGGED.items():
                         _copy_in_order(unordered[name], file, offsets(index[counts]), order, block_bytes)
                 index = _index_in_order(index, order)
-        with h5py.File(partial, "r+", locking=False) as file:
+        with hdf5.writing(partial, "r+") as file:
             for name, values in index.items():
                 file[name] = offsets(values) if name.endswith("_start") else values
             file["loci/input_index"] = order.astype(np.int64)
@@ -181,10 +182,6 @@ def write(
             for part in _PARTS:
                 file[part].attrs["sha256"] = _digest(file, part)
             file.attrs.update(format=FORMAT, version=VERSION, description=description)
-
-
-def _create(path: Path) -> Any:
-    return h5py.File(path, "w", locking=False)
 
 
 def _write_blocks(file: Any, blocks: Iterable[tuple[Loci, Planes]]) -> tuple[dict[str, Array], list[str]]:
@@ -223,6 +220,7 @@ def _append(file: Any, name: str, rows: Array) -> None:
     end = len(dataset)
     dataset.resize(end + len(rows), axis=0)
     dataset[end:] = rows
+    file.check_written()
 
 
 def _copy_in_order(source: Any, file: Any, start: I64, order: I64, block_bytes: int) -> None:

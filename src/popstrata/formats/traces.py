@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import h5py
 import numpy as np
 
+from popstrata import hdf5
 from popstrata.files import written_whole
 from popstrata_kernels.arrays import I64, Array
 
@@ -20,7 +21,7 @@ _SAMPLE_STATS = ("moved", "mode", "acceptance")
 
 def write_traces(path: Path, traces: dict[str, Array], sweeps: I64) -> None:
     """traces are [draw, chain] or [draw, chain, population]. Each draw is labelled by its sweep, from 1."""
-    with written_whole(path) as partial, h5py.File(partial, "w", locking=False, track_order=True) as file:
+    with written_whole(path) as partial, hdf5.writing(partial, track_order=True) as file:
         file.attrs.update(inference_library="popstrata", version=VERSION)
         for name, trace in sorted(traces.items()):
             group = file.require_group("sample_stats" if name in _SAMPLE_STATS else "posterior")
