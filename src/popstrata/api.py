@@ -96,7 +96,7 @@ def run(
 def resume(folder: PathLike, *, sweeps: int | None = None, **options: Any) -> Result:
     """Continue a run, or extend it to `sweeps` in all with the same burn-in.
 
-    The options are threads, memory, checkpoint_every and quiet.
+    The options are threads, memory, checkpoint_every, scheduler, client, no_report and quiet.
     """
     (resources,) = _sorted_into(options, Resources)
     with reporting(resources.quiet):
@@ -107,8 +107,8 @@ def resume(folder: PathLike, *, sweeps: int | None = None, **options: Any) -> Re
 def pairs(folder: PathLike, **options: Any) -> Result:
     """Test all pairs of loci for interaction, given a finished run. The result's `pairs` lists the best.
 
-    The options are max_p, max_pairs, threads, memory, checkpoint_every and quiet. A scan that was stopped
-    continues when it is called again.
+    The options are max_p, max_pairs, threads, memory, checkpoint_every, scheduler, client and quiet. A scan
+    that was stopped continues when it is called again.
     """
     listing, resources = _sorted_into(options, PairOptions, Resources)
     with reporting(resources.quiet):

@@ -101,7 +101,8 @@ def main(words: Sequence[str] | None = None) -> int:
         return 128 + (stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT)
     except OSError as error:
         print(
-            f"popstrata: {error}. Put that right and try again; the last checkpoint, if any, is sound.",
+            f"popstrata: {error}. Put that right first. The last checkpoint, if any, is sound.",
+            *getattr(error, "__notes__", ()),
             file=sys.stderr,
         )
         return (
