@@ -26,6 +26,10 @@ def written_whole(path: Path) -> Iterator[Path]:
         with partial.open("rb+") as written:
             os.fsync(written.fileno())
         partial.replace(path)
+    except OSError as error:
+        if is_full(error):  # it names no file, or a temporary one
+            error.filename = str(path.parent)
+        raise
     finally:
         partial.unlink(missing_ok=True)
 

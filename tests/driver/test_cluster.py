@@ -28,7 +28,9 @@ RUNS = {
 def local_cluster(workers, **options):
     quiet = {"dashboard_address": None, "silence_logs": logging.CRITICAL}
     quiet["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    return distributed.LocalCluster(workers, threads_per_worker=2, host="127.0.0.1", **quiet, **options)
+    return distributed.LocalCluster(
+        n_workers=workers, threads_per_worker=2, host="127.0.0.1", **quiet, **options
+    )
 
 
 @pytest.fixture(scope="module")
@@ -65,8 +67,8 @@ def when_shown(monkeypatch, act, *counts):
     """Act once at each of these counts of progress, or soon after."""
     left = list(counts)
 
-    def show(_, done, *__, **___):
-        if left and done >= left[0]:
+    def show(progress, done, *_, **__):
+        if progress._unit == "sweeps" and left and done >= left[0]:
             left.pop(0)
             act()
 

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+import numpy as np
 
+from popstrata import hdf5
 from popstrata.errors import InputError
 from popstrata.files import written_whole
 from popstrata_kernels.arrays import Array
@@ -31,7 +33,7 @@ def _checksum(arrays: Mapping[str, Any]) -> int:
         total = zlib.crc32(f"{name} {array.dtype} {array.shape}".encode(), total)
         step = max(1, _BYTES_AT_ONCE * len(array) // max(array.nbytes, 1))
         for start in range(0, len(array), step):
-            total = zlib.crc32(array[start : start + step].tobytes(), total)
+            total = zlib.crc32(np.ascontiguousarray(array[start : start + step]).data, total)
     return total
 
 
@@ -40,7 +42,8 @@ def save(
 ) -> None:
     """The file that this replaces can be kept under another name."""
     with written_whole(path) as partial:
-        with h5py.File(partial, "w", locking=False) as file:
+        # From this layout on, HDF5's own records have checksums, so damage to a name or a version shows too.
+        with hdf5.writing(partial, libver=("v108", "v108")) as file:
             for name, array in arrays.items():
                 file[name] = array
             file.attrs.update(version=version, run_id=int(run_id, 16), checksum=_checksum(arrays))

@@ -25,7 +25,8 @@ from popstrata.driver.folder import (
 )
 from popstrata.driver.manifest import NAME, Manifest
 from popstrata.driver.output import write_summary
-from popstrata.driver.single import Single, Work, extended
+from popstrata.driver.single import Single, extended
+from popstrata.driver.work import Work
 from popstrata.errors import InputError
 from popstrata.files import written_whole
 from popstrata.formats.result_tables import Columns, write_table

@@ -35,6 +35,17 @@ class Interrupts:
         finally:
             self._impatient = ""
 
+    @contextlib.contextmanager
+    def patiently(self) -> Iterator[None]:
+        """For a save in the midst of such work."""
+        when, self._impatient = self._impatient, ""
+        try:
+            yield
+        finally:
+            self._impatient = when
+        if when:
+            self.check(when)
+
     def check(self, when: str) -> None:
         if self.received:
             raise Interrupted(f"Interrupted {when}.{self.advice}", self.received)
@@ -46,6 +57,8 @@ class Interrupts:
             }
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, OSError) and self.advice:
+            error.add_note(self.advice.strip())
         for number, handler in self._before.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)

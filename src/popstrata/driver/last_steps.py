@@ -22,6 +22,7 @@ from popstrata.driver.held_out import held_out_fit
 from popstrata.driver.pacing import Saver
 from popstrata.driver.site import Site
 from popstrata.driver.study import Study
+from popstrata.driver.work import Work
 from popstrata.sampler.chains import Chains
 from popstrata.settings import Settings
 from popstrata_kernels.arrays import F64, I64, Array, Bool
@@ -36,18 +37,17 @@ Spans = list[tuple[int, int]]
 class LastSteps:
     """While it is entered, a stop saves what has been done."""
 
-    def __init__(
-        self, site: Site, folder: Path, run_id: str, sweeps: int, save_every: float | None, durable: bool
-    ) -> None:
-        self._site, self._path, self._durable = site, folder / LAST_STEPS, durable
+    def __init__(self, site: Site, work: Work, folder: Path, run_id: str, sweeps: int) -> None:
+        self._site, self._work, self._path = site, work, folder / LAST_STEPS
         self._owner = array_file.owner_of([__version__, run_id, sweeps, asdict(site.settings)])
         self._arrays = array_file.load(self._path, self._owner, VERSION) or {}
-        self._saver, self._unsaved = Saver(self.save, save_every), False
+        self._saver, self._unsaved = Saver(self.save, work.resources.checkpoint_every), False
 
     def save(self) -> None:
-        if self._durable and self._unsaved:
-            array_file.save(self._path, self._owner, VERSION, self._arrays)
-            self._unsaved = False
+        if self._work.durable and self._unsaved:
+            with self._work.interrupts.patiently():
+                array_file.save(self._path, self._owner, VERSION, self._arrays)
+                self._unsaved = False
 
     def _keep(self, arrays: dict[str, Array]) -> None:
         self._arrays, self._unsaved = self._arrays | arrays, True

@@ -17,8 +17,9 @@ from popstrata.driver.grid import extend_members, finish_grid
 from popstrata.driver.interrupts import Interrupts
 from popstrata.driver.knowledge import add_knowledge
 from popstrata.driver.manifest import NAME, Manifest
-from popstrata.driver.single import Single, Work, extended
+from popstrata.driver.single import Single, extended
 from popstrata.driver.study import plan, settle
+from popstrata.driver.work import Work
 from popstrata.errors import InputError
 from popstrata.files import PARTIAL_SUFFIX, is_full
 from popstrata.formats.labels import describe_labels
@@ -67,6 +68,7 @@ class Run:
                 # Once there is room, `resume` can import the files again.
                 if earlier is None and (manifest.given_in_memory or not is_full(error)):
                     (self._folder / NAME).unlink()
+                    self._interrupts.advice = ""
                 raise
             self._finish(manifest, resuming=False)
 
@@ -158,9 +160,9 @@ class Run:
             with self._interrupts.at_once("before sampling"):
                 saved = survey_file.load(folder, manifest.run_id)
                 survey = settle(store, manifest, resources, saved)
-                if saved is None:
-                    survey_file.save(folder, manifest.run_id, survey)
-                manifest.save(folder)
+            if saved is None:
+                survey_file.save(folder, manifest.run_id, survey)
+            manifest.save(folder)
             quality.describe(survey)
             choosing.describe(manifest)
             work = Work(store, survey, covariates, resources, self._interrupts, self._durable, self._cluster)

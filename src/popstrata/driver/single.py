@@ -3,10 +3,9 @@
 import contextlib
 import logging
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,7 +13,6 @@ from popstrata.driver import checkpoint
 from popstrata.driver.analysis import analyse, believed_loci
 from popstrata.driver.estimation import estimate
 from popstrata.driver.folder import LAST_STEPS, grid_of, remove_other_modes, remove_stale_pairs
-from popstrata.driver.interrupts import Interrupts
 from popstrata.driver.last_steps import LastSteps
 from popstrata.driver.manifest import Manifest
 from popstrata.driver.outcome import Outcome
@@ -24,36 +22,18 @@ from popstrata.driver.sampling import sample
 from popstrata.driver.site import Site
 from popstrata.driver.study import open_study
 from popstrata.driver.tables import TableBuilder
+from popstrata.driver.work import Work
 from popstrata.errors import InputError
 from popstrata.formats.result_tables import parse_table
 from popstrata.sampler.chains import Chains
 from popstrata.sampler.schedule import Schedule
-from popstrata.settings import Resources
-from popstrata.store import Store
 from popstrata.summary.divergence import fst
 from popstrata.summary.findings import summarise
-from popstrata.survey import Survey
 from popstrata_kernels.arrays import F64, Array
-
-if TYPE_CHECKING:
-    from popstrata.driver.cluster.connection import Cluster
 
 log = logging.getLogger("popstrata")
 
 _MOSTLY_DOUBT = 0.5
-
-
-@dataclass(frozen=True)
-class Work:
-    """What all the fits of a run share. One that is not `durable` saves no checkpoints."""
-
-    store: Store
-    survey: Survey
-    covariates: F64
-    resources: Resources
-    interrupts: Interrupts
-    durable: bool
-    cluster: "Cluster | None"
 
 
 class Single:
@@ -110,8 +90,7 @@ class Single:
                 yield site
 
     def _last_steps(self, site: Site, outcome: Outcome) -> LastSteps:
-        every, durable = self._work.resources.checkpoint_every, self._work.durable
-        return LastSteps(site, self._folder, self._manifest.run_id, outcome.sweeps, every, durable)
+        return LastSteps(site, self._work, self._folder, self._manifest.run_id, outcome.sweeps)
 
     def _fit(self, site: Site, resuming: bool) -> tuple[Chains | None, Outcome]:
         if self._settings.method == "point":

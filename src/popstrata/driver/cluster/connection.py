@@ -191,7 +191,9 @@ class Cluster:
                 raise error
 
     def dismiss(self) -> None:
-        """Let the workers close the store and free their memory."""
+        """Let the workers close the store and free their memory. A busy one is not waited for."""
         with contextlib.suppress(ConnectionError):
-            for address in self._used.intersection(self._present()):
-                distributed.fire_and_forget(self._send(address, partial(worker.release, self._key)))
+            release, until = partial(worker.release, self._key), time.monotonic() + _SECONDS_A_ROLL_CALL
+            sent = [self._send(address, release) for address in self._used.intersection(self._present())]
+            while not all(future.done() for future in sent) and time.monotonic() < until:
+                time.sleep(_PAUSE)
