@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 import popstrata
-from benchmarks.pairs import timed
+from benchmarks.field.measuring import command as timed
 from benchmarks.peers import plink
 
 
@@ -39,9 +39,9 @@ def compare(folder: Path, size: str, thread_counts: list[int], missing_rate: flo
         python = time.perf_counter() - began
         command = timed(
             sys.executable, "-m", "popstrata", "resume", run, "--threads", threads, "--no-report"
-        )[0]
+        ).seconds
         files = "--bfile", folder / "study", "--covar", run / "plink_covariates.txt", "--out", folder / "glm"
-        peer = timed(plink.program("2"), *files, "--glm", "hide-covar", "--threads", threads)[0]
+        peer = timed(plink.program("2"), *files, "--glm", "hide-covar", "--threads", threads).seconds
         print(
             f"| {individuals:,} × {loci:,} | {threads} | {python:.1f} | {command:.1f} | {peer:.1f} |",
             flush=True,

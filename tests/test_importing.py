@@ -78,7 +78,7 @@ def test_input_files(tmp_path):
         ("a.bgen", "x", "plink2 --bgen"),
         ("a.xlsx", "x", "workbook"),
         ("a.txt", "title\nloc1\nPOP\n1, 0101\n", "GENEPOP"),
-        ("a.txt", "\x1f\x8b", "gunzip"),
+        ("a.txt", "\x1f\x8b", "cut short"),
         ("a.txt", "\0\1\2\3", "not text"),
         ("a.txt", "", "empty"),
         ("a.txt", None, "No such file"),

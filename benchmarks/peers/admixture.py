@@ -32,10 +32,10 @@ def program(name: str) -> str:
     return str(Path(path).absolute())
 
 
-def _fit(name: str, *arguments: object) -> AdmixtureFit:
+def _fit(name: str, limit: float | None, *arguments: object) -> AdmixtureFit:
     with tempfile.TemporaryDirectory() as folder:
         wall, cpu = time.perf_counter(), cpu_seconds()
-        log = call(program(name), *arguments, folder=Path(folder))
+        log = call(program(name), *arguments, folder=Path(folder), limit=limit)
         wall, cpu = time.perf_counter() - wall, cpu_seconds() - cpu
         final, files = re.search(r"Final log-likelihood: (\S+)", log), list(Path(folder).rglob("*.Q"))
         if final is None or len(files) != 1:
@@ -43,14 +43,19 @@ def _fit(name: str, *arguments: object) -> AdmixtureFit:
         return AdmixtureFit(np.loadtxt(files[0], ndmin=2), float(final[1]), wall, cpu)
 
 
-def fastmixture2(bed: Path, K: int, threads: int = 1, seed: int = 1) -> AdmixtureFit:
+def fastmixture2(
+    bed: Path, K: int, threads: int = 1, seed: int = 1, limit: float | None = None
+) -> AdmixtureFit:
     """It refuses a file with a locus that does not vary."""
-    return _fit("fastmixture2", "-b", bed.absolute().with_suffix(""), "-k", K, "-t", threads, "-s", seed)
+    stem = bed.absolute().with_suffix("")
+    return _fit("fastmixture2", limit, "-b", stem, "-k", K, "-t", threads, "-s", seed)
 
 
-def adamixture(bed: Path, K: int, threads: int = 1, seed: int = 1) -> AdmixtureFit:
+def adamixture(
+    bed: Path, K: int, threads: int = 1, seed: int = 1, limit: float | None = None
+) -> AdmixtureFit:
     files = "--data_path", bed.absolute(), "--chrom_mode", "all", "--save_dir", "out", "--name", "fit"
-    return _fit("adamixture", *files, "-k", K, "-t", threads, "-s", seed)
+    return _fit("adamixture", limit, *files, "-k", K, "-t", threads, "-s", seed)
 
 
 PEERS = {"fastmixture2": fastmixture2, "ADAMIXTURE": adamixture}

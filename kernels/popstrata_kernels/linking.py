@@ -1,4 +1,4 @@
-"""Has LLVM optimise a kernel once, together with all that it calls.
+"""Has LLVM optimise a kernel once, together with all that it calls, and load only its machine code.
 
 Left alone, Numba optimises each subroutine and makes machine code of it, and does both again in each of its
 callers and in theirs. Only the kernel's copy is ever run.
@@ -53,6 +53,9 @@ class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
         for function in defined:
             if function.linkage == binding.Linkage.external:
                 function.linkage = "linkonce_odr"  # so that the kernel drops it once it is inlined
+        for variable in self._final_module.global_variables:
+            if variable.linkage == binding.Linkage.common:
+                variable.linkage = "linkonce_odr"  # or every cache entry would restore its unused environment
         self._is_subroutine = self._finalized = True
 
     def _link_callees_into(self, module: Any) -> None:
@@ -67,6 +70,28 @@ class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
             self._shared_module = self._final_module.clone()
             self._link_callees_into(self._shared_module)
         return super()._get_module_for_linking()
+
+    @classmethod
+    def _unserialize(cls, generator: Any, state: tuple[str, str, tuple[bytes, bytes]]) -> Any:
+        name, _, codes = state
+        return _Loaded(generator, name, *codes)
+
+
+class _Loaded(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """A kernel from the cache. Its bitcode is slow to parse, and only a caller being compiled needs it."""
+
+    def __init__(self, generator: Any, name: str, machine_code: bytes, bitcode: bytes) -> None:
+        super().__init__(generator, name)
+        self._bitcode = bitcode
+        self.enable_object_caching()
+        self._set_compiled_object(machine_code)
+        self._finalize_final_module()
+
+    def get_pointer_to_function(self, name: str) -> int:
+        return int(self._codegen._engine.get_function_address(name))
+
+    def _get_module_for_linking(self) -> Any:
+        return binding.parse_bitcode(self._bitcode)
 
 
 def _deferred(library: Any) -> bool:

@@ -5,9 +5,13 @@ import errno
 import glob
 import hashlib
 import os
+import threading
 import uuid
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+import xxhash
 
 PARTIAL_SUFFIX = ".partial"
 
@@ -34,6 +38,24 @@ def written_whole(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+@contextlib.contextmanager
+def synced_meanwhile(path: Path) -> Iterator[None]:
+    """Send a growing file to disk while it is written, so that the last sync has little to wait for."""
+    done = threading.Event()
+
+    def sync() -> None:
+        while not done.wait(0.1):
+            os.fsync(file.fileno())
+
+    with path.open("rb+") as file, ThreadPoolExecutor(1) as thread:
+        syncing = thread.submit(sync)
+        try:
+            yield
+        finally:
+            done.set()
+        syncing.result()  # the system reports a failed write only once
+
+
 def remove_partials(path: Path) -> None:
     """Remove what killed writers of this file have left."""
     for partial in path.parent.glob(f".*{glob.escape(path.name)}.*{PARTIAL_SUFFIX}"):
@@ -41,6 +63,7 @@ def remove_partials(path: Path) -> None:
             partial.unlink(missing_ok=True)
 
 
-def file_digest(path: Path) -> str:
+def file_digest(path: Path, like: str = "") -> str:
+    """XXH3-128, or SHA-256 if the digest that it will be compared with is one, as in older runs."""
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        return hashlib.file_digest(file, "sha256" if len(like) == 64 else xxhash.xxh3_128).hexdigest()

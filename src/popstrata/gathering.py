@@ -16,7 +16,7 @@ def ranges(starts: I64, lengths: I64) -> I64:
     return result
 
 
-def _take(planes: Planes, loci: I64) -> Planes:
+def take_loci(planes: Planes, loci: I64) -> Planes:
     if len(loci) == len(planes.ploidy):
         return planes
     counts = np.diff(planes.plane_start)[loci]
@@ -50,5 +50,5 @@ def gather(read: Callable[[int, int], Planes], loci: I64, span: int) -> Planes:
     # A long gap is quicker to skip than to read.
     breaks = (np.diff((loci - loci[0]) // span) > 0) | (np.diff(loci) > max(span // 4, 1))
     runs = [loci[first:end] for first, end in pairwise([0, *np.flatnonzero(breaks) + 1, len(loci)])]
-    parts = [_take(read(int(run[0]), int(run[-1]) + 1), run - run[0]) for run in runs]
+    parts = [take_loci(read(int(run[0]), int(run[-1]) + 1), run - run[0]) for run in runs]
     return parts[0] if len(parts) == 1 else _join(parts)

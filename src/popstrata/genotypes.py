@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
-from popstrata_kernels.arrays import I8, I64, Array
+from popstrata_kernels.arrays import I8, I64, Array, Bool
 from popstrata_kernels.planes import ABSENT, Planes, pack_planes, tally_symbols
 
 CASE, CONTROL, UNLABELLED = 1, 0, -1
+MALE, FEMALE, UNKNOWN_SEX = 1, 2, 0
 
 
 @dataclass(frozen=True)
@@ -19,9 +21,22 @@ class Samples:
     families: list[str]
     groups: list[str]
     labels: I8
+    sexes: I8 | None = None  # as the input states them
+    chosen: Bool | None = None  # [the input's individual], where some were left out
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def only(self, kept: Bool) -> "Samples":
+        if kept.all():
+            return self
+        chosen = np.ones(len(self), np.bool_) if self.chosen is None else self.chosen.copy()
+        chosen[np.flatnonzero(chosen)] = kept
+        ids, families, groups = (
+            list(compress(text, kept)) for text in (self.ids, self.families, self.groups)
+        )
+        sexes = None if self.sexes is None else self.sexes[kept]
+        return Samples(ids, families, groups, self.labels[kept], sexes, chosen)
 
     @property
     def family_column(self) -> dict[str, list[str]]:

@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 
 from popstrata import store
+from popstrata.blocks import Block, PackedBlock, of_individuals, packed
 from popstrata.errors import InputError
 from popstrata.formats import ReadOptions, arrays, bed, ped, plink, structure, vcf
 from popstrata.formats.detect import HDF5_SIGNATURE, detect_format
 from popstrata.formats.labels import describe_labels
 from popstrata.formats.source import Source, counted, some
 from popstrata.formats.text import first_bytes
-from popstrata.genotypes import UNLABELLED, CallBlock, Loci, Samples, pack
+from popstrata.genotypes import UNLABELLED, Samples
 from popstrata_kernels.arrays import I8
-from popstrata_kernels.planes import Planes
 
 log = logging.getLogger("popstrata")
 
@@ -67,17 +67,17 @@ def write_store(
         log.warning("No labels are used. %s", source.label_problem)
     n_loci = 0
 
-    def packed() -> Iterator[tuple[Loci, Planes]]:
+    def read() -> Iterator[PackedBlock]:
         nonlocal n_loci
         for block in source.blocks(block_bytes):
             n_loci += len(block.loci)
-            yield pack(block)
+            yield packed(block)
             if progress is not None:
                 progress(n_loci, source.n_loci)
         if not n_loci:
             raise InputError(f"There are no loci in {source.description}. Check the filters that made it.")
 
-    with contextlib.closing(packed()) as blocks:  # type: ignore[type-var]
+    with contextlib.closing(read()) as blocks:  # type: ignore[type-var]
         store.write(out, samples, blocks, source.description, block_bytes)
     log.info(
         "Read %s at %s: %s",
@@ -133,10 +133,10 @@ def _joined(paths: list[Path], sources: list[Source]) -> Source:
         for path, source in zip(paths, sources, strict=True)
     ]
 
-    def blocks(block_bytes: int) -> Iterator[CallBlock]:
+    def blocks(block_bytes: int) -> Iterator[Block]:
         for source, order in zip(sources, columns, strict=True):
             for block in source.blocks(block_bytes):
-                yield block if order is None else CallBlock(block.loci, np.take(block.calls, order, axis=2))
+                yield block if order is None else of_individuals(block, np.array(order))
 
     counts = [source.n_loci for source in sources]
     return replace(

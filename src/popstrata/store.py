@@ -4,25 +4,26 @@ docs/formats.md gives the layout. Text is kept as UTF-8 with a NUL after each it
 write and to hash than HDF5's variable-length strings.
 """
 
+import contextlib
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
 import h5py
 import numpy as np
+import xxhash
 
-from popstrata import hdf5
 from popstrata.errors import InputError
-from popstrata.files import written_whole
+from popstrata.files import synced_meanwhile, written_whole
 from popstrata.genotypes import Loci, Samples, offsets
-from popstrata_kernels.arrays import I16, I64, Array
+from popstrata_kernels.arrays import I16, I64, Array, Bool
 from popstrata_kernels.planes import Planes
 
 FORMAT = "popstrata store"
-VERSION = 1
+VERSION = 2
 _CHUNK_BYTES = 1 << 18
 _HASH_BYTES = 1 << 20
 
@@ -36,6 +37,8 @@ _PARTS = {
     ),
     "labels": ("status",),
 }
+# Version 2 added these. Each is empty where it has nothing to say.
+_ADDED = {"samples": ("sexes", "chosen"), "loci": ("chosen",)}
 # Datasets with several rows a locus, and the dataset that says where each locus's rows start.
 _RAGGED = {
     "loci/names": "loci/name_start",
@@ -76,9 +79,17 @@ class Store:
                 f"version {VERSION}. Upgrade popstrata, or import the data again."
             )
         self.description: str = file.attrs["description"]
-        self.digests: dict[str, str] = {part: file[part].attrs["sha256"] for part in _PARTS}
+        self._first_version = file.attrs["version"] == 1
+        digest = "sha256" if self._first_version else "xxh3"
+        self.digests: dict[str, str] = {part: file[part].attrs[digest] for part in _PARTS}
         ids, families, groups = (_decode(file["samples"][name][:]).tolist() for name in _PARTS["samples"])
-        self.samples = Samples(ids, families, groups, file["labels/status"][:])
+        sexes, chosen, chosen_loci = (
+            file[f"{part}/{name}"][:] if len(file[part].get(name, ())) else None
+            for part, names in _ADDED.items()
+            for name in names
+        )
+        self.samples = Samples(ids, families, groups, file["labels/status"][:], sexes, chosen)
+        self.chosen_loci: Bool | None = chosen_loci  # [the input's locus], where some were left out
         self.input_index: I64 = file["loci/input_index"][:]
         self.chromosome_start: I64 = file["loci/chromosome_start"][:]
         self.plane_start: I64 = file["genotypes/plane_start"][:]
@@ -138,9 +149,10 @@ class Store:
 
     def changed_parts(self, expected: dict[str, str]) -> list[str]:
         """The parts in `expected` whose content, hashed again now, has another digest."""
+        digest = _version_1_digest if self._first_version else _digest
         try:
             return [
-                part for part in _PARTS if part in expected and _digest(self._file, part) != expected[part]
+                part for part in _PARTS if part in expected and digest(self._file, part) != expected[part]
             ]
         except (OSError, KeyError) as error:
             raise self._damaged(error) from error
@@ -156,42 +168,89 @@ class Store:
 
 
 def write(
-    path: Path, samples: Samples, blocks: Iterable[tuple[Loci, Planes]], description: str, block_bytes: int
+    path: Path,
+    samples: Samples,
+    blocks: Iterable[tuple[Loci, Planes]],
+    description: str,
+    block_bytes: int,
+    places: Callable[[], tuple[I64, int]] | None = None,
 ) -> None:
-    """Write a store from one or more blocks, which hold the loci in any order."""
+    """Write a store from one or more blocks, which hold the loci in any order.
+
+    If those are not the input's loci in its order, `places` tells afterwards where in the input each one is,
+    and how many it has.
+    """
     with written_whole(path) as partial:
-        with hdf5.writing(partial) as file:
-            index, chromosomes = _write_blocks(file, blocks)
+        with _created(partial) as writer:
+            index, chromosomes = _write_blocks(writer, blocks)
         chromosome = index.pop("chromosome")
         order = np.lexsort((index["loci/positions"], chromosome))
         if (np.diff(order) < 0).any():
-            with written_whole(partial) as ordered, hdf5.writing(ordered) as file:
+            with written_whole(partial) as ordered, _created(ordered) as writer:
                 with h5py.File(partial, "r", locking=False, rdcc_nbytes=0) as unordered:
                     for name, counts in _RAGGED.items():
-                        _copy_in_order(unordered[name], file, offsets(index[counts]), order, block_bytes)
+                        _copy_in_order(unordered[name], writer, offsets(index[counts]), order, block_bytes)
                 index = _index_in_order(index, order)
-        with hdf5.writing(partial, "r+") as file:
+        in_input, n_in_input = places() if places else (np.arange(len(order)), len(order))
+        chosen = np.bincount(in_input, minlength=n_in_input) > 0
+        with h5py.File(partial, "r+", locking=False) as file:
             for name, values in index.items():
                 file[name] = offsets(values) if name.endswith("_start") else values
-            file["loci/input_index"] = order.astype(np.int64)
+            file["loci/input_index"] = offsets(chosen)[in_input[order]]
+            file["loci/chosen"] = chosen[:0] if chosen.all() else chosen
             file["loci/chromosomes"] = _encode(chromosomes)
             file["loci/chromosome_start"] = offsets(np.bincount(chromosome))
             for name in _PARTS["samples"]:
                 file[f"samples/{name}"] = _encode(getattr(samples, name))
+            file["samples/sexes"] = np.zeros(0, np.int8) if samples.sexes is None else samples.sexes
+            file["samples/chosen"] = np.zeros(0, np.bool_) if samples.chosen is None else samples.chosen
             file["labels/status"] = samples.labels.astype(np.int8)
             for part in _PARTS:
-                file[part].attrs["sha256"] = _digest(file, part)
+                file[part].attrs["xxh3"] = _digest(file, part, writer.hashes)
             file.attrs.update(format=FORMAT, version=VERSION, description=description)
 
 
-def _write_blocks(file: Any, blocks: Iterable[tuple[Loci, Planes]]) -> tuple[dict[str, Array], list[str]]:
+class _Writer:
+    """Appends to the large datasets, and hashes them on the way."""
+
+    def __init__(self, file: Any) -> None:
+        self._file = file
+        self._datasets: dict[str, Any] = {}
+        self.hashes: dict[str, xxhash.xxh3_128] = {}
+
+    def append(self, name: str, rows: Array) -> None:
+        if name not in self._datasets:
+            row = rows.shape[1:]
+            # Text gets smaller chunks, since a chunk takes its whole size on disk however little it holds.
+            chunk = (max(1, _CHUNK_BYTES // (rows.itemsize * row[0])), *row) if row else (_CHUNK_BYTES // 8,)
+            self._datasets[name] = self._file.create_dataset(
+                name, (0, *row), rows.dtype, maxshape=(None, *row), chunks=chunk, fill_time="never"
+            )
+            self.hashes[name] = xxhash.xxh3_128()
+        dataset = self._datasets[name]
+        end = len(dataset)
+        dataset.resize(end + len(rows), axis=0)
+        dataset[end:] = rows
+        self.hashes[name].update(rows.ravel().data)
+
+
+@contextlib.contextmanager
+def _created(path: Path) -> Iterator[_Writer]:
+    """With no chunk cache and no fill values, rows go straight from their array to the file."""
+    with h5py.File(path, "w", locking=False, rdcc_nbytes=0) as file, synced_meanwhile(path):
+        yield _Writer(file)
+
+
+def _write_blocks(
+    writer: _Writer, blocks: Iterable[tuple[Loci, Planes]]
+) -> tuple[dict[str, Array], list[str]]:
     """Append the large datasets. Return the small ones, with counts for offsets, and the chromosomes."""
     numbers: dict[str, int] = {}
     pieces: list[dict[str, Array]] = []
     for loci, planes in blocks:
         names, alleles = _encode(loci.names.tolist()), _encode(loci.alleles.tolist())
         for name, rows in zip(_RAGGED, (names, alleles, planes.bits), strict=True):
-            _append(file, name, rows)
+            writer.append(name, rows)
         runs = _run_start(loci.chromosomes[1:] != loci.chromosomes[:-1])
         run_numbers = [numbers.setdefault(name, len(numbers)) for name in loci.chromosomes[runs[:-1]]]
         pieces.append(
@@ -210,20 +269,7 @@ def _write_blocks(file: Any, blocks: Iterable[tuple[Loci, Planes]]) -> tuple[dic
     return {name: np.concatenate([p.pop(name) for p in pieces]) for name in list(pieces[0])}, list(numbers)
 
 
-def _append(file: Any, name: str, rows: Array) -> None:
-    if name not in file:
-        row = rows.shape[1:]
-        # Text gets smaller chunks, since a chunk takes its whole size on disk however little it holds.
-        chunk = (max(1, _CHUNK_BYTES // (rows.itemsize * row[0])), *row) if row else (_CHUNK_BYTES // 8,)
-        file.create_dataset(name, (0, *row), rows.dtype, maxshape=(None, *row), chunks=chunk)
-    dataset = file[name]
-    end = len(dataset)
-    dataset.resize(end + len(rows), axis=0)
-    dataset[end:] = rows
-    file.check_written()
-
-
-def _copy_in_order(source: Any, file: Any, start: I64, order: I64, block_bytes: int) -> None:
+def _copy_in_order(source: Any, writer: _Writer, start: I64, order: I64, block_bytes: int) -> None:
     """Copy each locus's rows in the given order, reading loci that stay neighbours together."""
     row_bytes = source.dtype.itemsize * int(np.prod(source.shape[1:]))
     # Each run is an array of its own, about 200 bytes beside its content, until the block is joined.
@@ -231,7 +277,7 @@ def _copy_in_order(source: Any, file: Any, start: I64, order: I64, block_bytes: 
     for loci in np.split(order, _run_start(np.diff(block) != 0)[1:-1]):
         runs = pairwise(_run_start(np.diff(loci) != 1))
         rows = [source[int(start[loci[first]]) : int(start[loci[end - 1] + 1])] for first, end in runs]
-        _append(file, source.name, np.concatenate(rows))
+        writer.append(source.name.lstrip("/"), np.concatenate(rows))
 
 
 def _index_in_order(index: dict[str, Array], order: I64) -> dict[str, Array]:
@@ -263,12 +309,26 @@ def _decode(encoded: Array) -> Array:
     return np.array(encoded.tobytes().decode(errors="replace").split("\0")[:-1], dtype=object)
 
 
-def _digest(file: Any, part: str) -> str:
+def _hashed(dataset: Any, digest: Any) -> Any:
+    step = max(1, _HASH_BYTES * len(dataset) // max(dataset.nbytes, 1))
+    for start in range(0, len(dataset), step):
+        digest.update(dataset[start : start + step].ravel().data)
+    return digest
+
+
+def _digest(file: Any, part: str, known: dict[str, Any] | None = None) -> str:
+    """Of the hashes of a part's datasets. The `known` ones need not be read again."""
+    digest = xxhash.xxh3_128()
+    for name in (*_PARTS[part], *_ADDED.get(part, ())):
+        dataset = file[part][name]
+        own = (known or {}).get(f"{part}/{name}") or _hashed(dataset, xxhash.xxh3_128())
+        digest.update(f"{name} {dataset.shape} {own.hexdigest()}".encode())
+    return digest.hexdigest()
+
+
+def _version_1_digest(file: Any, part: str) -> str:
     digest = hashlib.sha256()
     for name in _PARTS[part]:
-        dataset = file[part][name]
-        digest.update(f"{name} {dataset.shape}".encode())
-        step = max(1, _HASH_BYTES * len(dataset) // max(dataset.nbytes, 1))
-        for start in range(0, len(dataset), step):
-            digest.update(dataset[start : start + step])
+        digest.update(f"{name} {file[part][name].shape}".encode())
+        _hashed(file[part][name], digest)
     return digest.hexdigest()

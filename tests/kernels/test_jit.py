@@ -59,6 +59,12 @@ def test_a_cached_kernel_loads_without_the_compilers_library(toy):
     assert python(toy, script) == ["False"]
 
 
+def test_a_kernel_is_compiled_around_one_from_the_cache(toy):
+    run(toy)
+    script = f"from toy.jit import kernel; print(kernel(lambda: outer() + 1)()); {SCRIPT}"
+    assert python(toy, f"from toy.caller import outer; {script}") == ["2", "1", "1"]
+
+
 def test_other_programs_can_compile_what_a_kernel_has_used(toy):
     """Numba keeps its compiled np.zeros and np.sum, and links them into whatever asks next."""
     script = """

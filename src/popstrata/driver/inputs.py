@@ -194,7 +194,7 @@ def check_search(store: Store, space: SetSpace, settings: Settings) -> None:
 def check_sources_unchanged(manifest: Manifest) -> None:
     """A source that is gone does no harm once it has been imported."""
     for name, digest in manifest.files.items():
-        if Path(name).exists() and file_digest(Path(name)) != digest:
+        if Path(name).exists() and file_digest(Path(name), digest) != digest:
             other = ", or move it aside to go on with the data as they were" if manifest.digests else ""
             raise InputError(
                 f"{name} has changed since the run began. Restore it{other}, or start a new run."

@@ -26,7 +26,7 @@ class Manifest:
     read_options: ReadOptions
     sheets: Sheets
     inputs: list[str]  # absolute paths; none for arrays
-    files: dict[str, str]  # each source file's SHA-256
+    files: dict[str, str]  # each source file's digest
     store: str | None  # the user's own store, if that is the input
     given_in_memory: bool
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex[:15])

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from popstrata.blocks import Block, snp_block
 from popstrata.errors import InputError
 from popstrata.formats.labels import parse_labels
 from popstrata.formats.source import (
@@ -81,7 +82,7 @@ def _source(
         )
     dosages = array.ndim == 2
 
-    def blocks(block_bytes: int) -> Iterator[CallBlock]:
+    def blocks(block_bytes: int) -> Iterator[Block]:
         step = loci_per_block(block_bytes, n * (3 * array.itemsize + 6 if dosages else ploidy * 48))
         for start in range(0, n_loci, step):
             stop = min(start + step, n_loci)
@@ -90,7 +91,7 @@ def _source(
             if dosages:
                 alleles = np.tile(np.array(["0", "1"], object), stop - start)
                 loci = _unplaced(start, block_names, alleles, 2 * np.arange(stop - start + 1))
-                yield CallBlock(loci, dosage_calls(np.ascontiguousarray(values.T)))
+                yield snp_block(loci, values.T)
             else:
                 yield code_block(np.ascontiguousarray(values.transpose(1, 2, 0)), start, block_names, name)
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from popstrata.blocks import SnpBlock
 from popstrata.errors import InputError
 from popstrata.formats import plink
-from popstrata.formats.arrays import dosage_calls
 from popstrata.formats.source import Source, counted, loci_per_block, named_loci
 from popstrata.formats.text import first_bytes
-from popstrata.genotypes import CallBlock, Samples
+from popstrata.genotypes import Samples
 
 SIGNATURE = b"\x6c\x1b"
 _BIM_COLUMNS = ["chromosome", "ID", "centimorgans", "position", "allele 1", "allele 2"]
@@ -23,18 +23,18 @@ def open_bed(path: Path) -> Source:
     n, n_loci = len(samples), sum(1 for _ in plink.rows(bim))
     _check_bed(bed, bim, fam, n, n_loci)
 
-    def blocks(block_bytes: int) -> Iterator[CallBlock]:
-        import bed_reader
-
-        lines, step = plink.rows(bim), loci_per_block(block_bytes, 6 * n)
-        # With the counts given, bed-reader leaves the text files alone. It would load them whole.
-        with bed_reader.open_bed(bed, iid_count=n, sid_count=n_loci, count_A1=False, num_threads=1) as reader:
+    def blocks(block_bytes: int) -> Iterator[SnpBlock]:
+        lines, step = plink.rows(bim), loci_per_block(block_bytes, 2 * n)
+        with bed.open("rb") as file:
+            file.seek(3)
             for start in range(0, n_loci, step):
                 table, positions = plink.locus_table(bim, list(islice(lines, step)), start, _BIM_COLUMNS)
                 alleles, allele_start = table[:, 4:].ravel(), 2 * np.arange(len(table) + 1)
                 loci = named_loci(start, table[:, 1], table[:, 0], positions, alleles, allele_start)
-                dosages = reader.read(np.s_[:, start : start + step], dtype="int8", order="F")
-                yield CallBlock(loci, dosage_calls(dosages.T))
+                codes = np.empty((len(loci), -(-n // 4)), np.uint8)
+                if file.readinto(codes.data) < codes.size:
+                    raise InputError(f"{bed} became shorter while it was read. Let its writer finish first.")
+                yield SnpBlock(loci, codes, n)
 
     size = f"{counted(n, 'individual')} × {counted(n_loci, 'locus', 'loci')}"
     return Source(samples, n_loci, f"{bed}: PLINK bed, {size}", blocks, label_problem)

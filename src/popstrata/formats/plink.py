@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +10,13 @@ import numpy as np
 from popstrata.errors import InputError
 from popstrata.formats.labels import THOUSANDS, as_number, own_labels
 from popstrata.formats.source import counted
-from popstrata.formats.text import read_lines
-from popstrata.genotypes import Samples
+from popstrata.formats.text import read_text
+from popstrata.genotypes import FEMALE, MALE, UNKNOWN_SEX, Samples
 from popstrata_kernels.arrays import I64, Array
 
 SETS = {"bed": (".bed", ".bim", ".fam"), "ped": (".ped", ".map")}
 _MAX_POSITION = 2**53
+_SEXES = dict.fromkeys(("1", "1.0", "m", "male"), MALE) | dict.fromkeys(("2", "2.0", "f", "female"), FEMALE)
 
 
 def file_set(path: Path, kind: str) -> list[Path]:
@@ -44,29 +45,36 @@ def whole_set(path: Path, kind: str) -> list[Path]:
     return files
 
 
-def _numbered_rows(path: Path) -> Iterator[tuple[int, str]]:
-    comments = "#" if path.suffix.lower() in SETS["ped"] else ()
-    # R puts quotes around text unless it is told not to.
-    lines = enumerate((line.replace('"', "").strip() for line in read_lines(path)), 1)
-    return (pair for pair in lines if pair[1] and not pair[1].startswith(comments))
+def _lines(path: Path) -> Iterator[str]:
+    """Every line, stripped. Comments are empty."""
+    has_comments = path.suffix.lower() in SETS["ped"]
+
+    def split(text: str) -> Iterator[str]:
+        # R puts quotes around text unless it is told not to.
+        lines = map(str.strip, text.replace('"', "").removesuffix("\n").split("\n"))
+        return ("" if line[:1] == "#" else line for line in lines) if has_comments else lines
+
+    return chain.from_iterable(map(split, read_text(path)))
 
 
 def rows(path: Path) -> Iterator[str]:
-    return (line for _, line in _numbered_rows(path))
+    return filter(None, _lines(path))
 
 
 def place(path: Path, row: int) -> str:
     """Blank lines and comments are not rows. They are counted only when a message needs it."""
-    return f"line {next(islice(_numbered_rows(path), row, None))[0]}"
+    numbers = (number for number, line in enumerate(_lines(path), 1) if line)
+    return f"line {next(islice(numbers, row, None))}"
 
 
 def pedigree_samples(path: Path, cells: list[list[str]]) -> tuple[Samples, str | None]:
     """From each individual's family, ID, father, mother, sex and phenotype. Also why labels were left out."""
     if not cells:
         raise InputError(f"{path} lists no individuals. Export the data again.")
-    families, ids, phenotypes = ([row[j].strip() for row in cells] for j in (0, 1, 5))
+    families, ids, sexes, phenotypes = ([row[j].strip() for row in cells] for j in (0, 1, 4, 5))
     labels, problem = own_labels(phenotypes, f"Column 6 of {path}", lambda i: place(path, i), plink=True)
-    return Samples(ids, families, [""] * len(ids), labels), problem
+    codes = np.array([_SEXES.get(sex.casefold(), UNKNOWN_SEX) for sex in sexes], np.int8)
+    return Samples(ids, families, [""] * len(ids), labels, codes), problem
 
 
 def locus_table(path: Path, lines: list[str], start: int, columns: list[str]) -> tuple[Array, I64]:
@@ -75,18 +83,19 @@ def locus_table(path: Path, lines: list[str], start: int, columns: list[str]) ->
     def problem(i: int, text: str) -> InputError:
         return InputError(f"{path}, {place(path, start + i)}: {text}")
 
-    widths = np.fromiter(map(len, map(str.split, lines)), np.int64, len(lines))
-    if (widths != len(columns)).any():
-        i = int((widths != len(columns)).argmax())
+    # One split is much quicker than one for each line. Text never holds a NUL, so that marks the lines' ends.
+    words, width = " \0 ".join([*lines, ""]).split(), len(columns) + 1
+    if words[width - 1 :: width] != ["\0"] * len(lines):
+        i = next(i for i, line in enumerate(lines) if len(line.split()) != len(columns))
         raise problem(
             i,
-            f"{counted(int(widths[i]), 'column')} where {len(columns)} were expected "
+            f"{counted(len(lines[i].split()), 'column')} where {len(columns)} were expected "
             f"({', '.join(columns)}). Put spaces or tabs between columns, and none within names.",
         )
-    table = np.array(" ".join(lines).split(), object).reshape(-1, len(columns))
-    cells = table[:, columns.index("position")]
+    table = np.fromiter(words, object, len(words)).reshape(-1, width)[:, :-1]
+    cells = words[columns.index("position") :: width]
     if "".join(cells).isdecimal():
-        positions = cells.astype(np.float64)
+        positions = np.fromiter(map(float, cells), np.float64, len(cells))
     else:  # R writes 100000 as 1e+05
         positions = np.array([None if THOUSANDS.fullmatch(c) else as_number(c) for c in cells], np.float64)
     valid = (positions >= 0) & (positions < _MAX_POSITION) & (positions == positions.round())
@@ -97,6 +106,6 @@ def locus_table(path: Path, lines: list[str], start: int, columns: list[str]) ->
             f"the position is {cells[i][:40]!r}. Write a whole number in plain digits, or 0 if unknown. "
             "Loci with negative positions are dropped by plink --make-bed.",
         )
-    if "." in "".join(table[:, 0]):  # pandas writes chromosome 1 as 1.0 in a column of floats
+    if "." in "".join(words[::width]):  # pandas writes chromosome 1 as 1.0 in a column of floats
         table[:, 0] = [re.sub(r"^(\d+)\.0$", r"\1", name) for name in table[:, 0]]
     return table, positions.astype(np.int64)

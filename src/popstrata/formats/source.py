@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from popstrata.formats.read_options import ReadOptions as ReadOptions
-from popstrata.genotypes import UNLABELLED, CallBlock, Loci, Samples
+from popstrata.blocks import Block
+from popstrata.genotypes import UNLABELLED, Loci, Samples
 from popstrata_kernels.arrays import I8, I64, Array
 
 MAX_ALLELES = 32_767
@@ -22,7 +22,7 @@ class Source:
     samples: Samples
     n_loci: int | None
     description: str
-    blocks: Callable[[int], Iterator[CallBlock]]
+    blocks: Callable[[int], Iterator[Block]]
     label_problem: str | None = None  # why the file's own labels were left out
 
 

@@ -1,22 +1,29 @@
-"""Lines of text from a file, whatever saved it."""
+"""Lines of text from a file, whatever saved or compressed it."""
 
+import contextlib
+import io
 import math
 import unicodedata
 from collections.abc import Iterator
-from functools import partial
+from itertools import chain
 from pathlib import Path
+from typing import BinaryIO
 
 from charset_normalizer import from_bytes
+from xopen import xopen
 
 from popstrata.errors import InputError
+from popstrata.formats.workbooks import is_workbook, worksheet_text
 
+COMPRESSED = (".gz", ".bgz", ".zst", ".bz2", ".xz")
+MAX_LINE = 250_000_000
 _SAMPLE_BYTES = 1 << 22
+_PIECE = 1 << 16
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_NOT_TEXT = {
-    b"\x1f\x8b": "is compressed. Unpack it with gunzip",
-    b"PK\x03\x04": "is a workbook or an archive. Save the table as CSV",
-    b"\xd0\xcf\x11\xe0": "is a workbook. Save the table as CSV",
-}
+
+
+def _unreadable(path: Path, error: OSError) -> InputError:
+    return InputError(f"Cannot read {path}: {error.strerror}. Check the path.")
 
 
 def first_bytes(path: Path, count: int) -> bytes:
@@ -24,30 +31,72 @@ def first_bytes(path: Path, count: int) -> bytes:
         with path.open("rb") as file:
             return file.read(count)
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+        raise _unreadable(path, error) from error
 
 
-def read_lines(path: Path) -> Iterator[str]:
-    """Stream the lines of a file in UTF-8, UTF-16 or Windows-1252, with any line ends.
+def plain_name(path: Path) -> Path:
+    """Without the ending that compression added."""
+    return path.with_suffix("") if path.suffix.lower() in COMPRESSED else path
 
-    Accents are composed, so that names which look the same are the same.
+
+@contextlib.contextmanager
+def unpacked(path: Path) -> Iterator[BinaryIO]:
+    """A file's bytes, through gzip, zstd, bzip2 or xz if need be. Do nothing but read them in this block."""
+    try:
+        # By its descriptor, or xopen would go by the name, which browsers keep when they unpack a download.
+        with (
+            path.open("rb", buffering=0) as raw,
+            open(raw.fileno(), "rb", _PIECE, closefd=False) as nameless,
+            xopen(nameless, "rb", threads=0) as file,
+        ):
+            yield file
+    except (InputError, UnicodeError, MemoryError):
+        raise
+    except Exception as error:  # each codec has an error of its own
+        if isinstance(error, OSError) and error.errno:
+            raise _unreadable(path, error) from error
+        raise InputError(f"{path} is cut short or damaged ({error}). Copy or export it again.") from error
+
+
+def read_text(path: Path) -> Iterator[str]:
+    """Stream a file in UTF-8, UTF-16 or Windows-1252, with any line ends, in pieces of whole lines.
+
+    Accents are composed, so that names which look the same are the same. A workbook gives its first
+    worksheet, with tabs between the cells.
     """
-    sample = first_bytes(path, _SAMPLE_BYTES)
-    for signature, problem in _NOT_TEXT.items():
-        if sample.startswith(signature):
-            raise InputError(f"{path} {problem}.")
+    if is_workbook(first_bytes(path, 4)):
+        yield worksheet_text(path)
+        return
+    with unpacked(path) as file:
+        sample = file.read(_SAMPLE_BYTES)
     if len(sample) == _SAMPLE_BYTES:
         sample = sample.rstrip(bytes(range(128, 256)))  # the last character may be cut
     # The first that fits, since the library's own ranking can put Windows-1252 above valid UTF-8.
     matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=math.inf)
-    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+    encoding = min((match.encoding for match in matches), key=_ENCODINGS.index, default=None)
+    del sample, matches
     not_text = InputError(
         f"{path} is not text in UTF-8, UTF-16 or Windows-1252, or holds a NUL. Save it as plain UTF-8."
     )
-    if match is None or "\0" in str(match):
+    if encoding is None:
         raise not_text
     try:
-        with path.open(encoding="utf_8_sig" if match.encoding == "utf_8" else match.encoding) as file:
-            yield from map(partial(unicodedata.normalize, "NFC"), file)
+        with unpacked(path) as file:
+            text = io.TextIOWrapper(file, "utf_8_sig" if encoding == "utf_8" else encoding)
+            while piece := text.read(_PIECE):
+                piece += text.readline(MAX_LINE)
+                if "\0" in piece:
+                    raise not_text
+                if len(piece) >= MAX_LINE + _PIECE:
+                    raise InputError(
+                        f"{path} has a line of more than {MAX_LINE:,} characters, which is the limit. "
+                        "Give so many loci as PLINK bed, pgen or VCF."
+                    )
+                yield unicodedata.normalize("NFC", piece)
     except UnicodeError as error:
         raise not_text from error
+
+
+def read_lines(path: Path) -> Iterator[str]:
+    """Each with its line end."""
+    return chain.from_iterable(map(io.StringIO, read_text(path)))

@@ -16,7 +16,8 @@ import numpy as np
 from popstrata.errors import InputError
 from popstrata.formats.arrays import code_block, mapped_columns
 from popstrata.formats.labels import as_number, own_labels
-from popstrata.formats.source import ReadOptions, Source, counted, loci_per_block, numbered, plain_samples
+from popstrata.formats.read_options import ReadOptions
+from popstrata.formats.source import Source, counted, loci_per_block, numbered, plain_samples
 from popstrata.formats.structure.alleles import row_codes
 from popstrata.formats.structure.columns import allele_code
 from popstrata.formats.structure.fitting import fitted_layout

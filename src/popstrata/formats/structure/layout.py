@@ -7,7 +7,8 @@ from itertools import groupby
 import numpy as np
 
 from popstrata.errors import InputError
-from popstrata.formats.source import ReadOptions, counted
+from popstrata.formats.read_options import ReadOptions
+from popstrata.formats.source import counted
 from popstrata.formats.structure import columns
 from popstrata.formats.structure.columns import MAX_LEADING, allele_code
 from popstrata.formats.structure.header import Header, count_header_rows, read_header, stems_of

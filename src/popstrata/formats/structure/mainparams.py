@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from popstrata.errors import InputError
-from popstrata.formats.source import ReadOptions
+from popstrata.formats.read_options import ReadOptions
 from popstrata.formats.structure.rows import HEAD_COLUMNS
 from popstrata.formats.text import read_lines
 from popstrata_kernels.planes import MAX_PLOIDY
