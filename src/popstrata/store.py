@@ -16,6 +16,7 @@ import h5py
 import numpy as np
 import xxhash
 
+from popstrata import hdf5
 from popstrata.errors import InputError
 from popstrata.files import synced_meanwhile, written_whole
 from popstrata.genotypes import Loci, Samples, offsets
@@ -193,7 +194,7 @@ def write(
                 index = _index_in_order(index, order)
         in_input, n_in_input = places() if places else (np.arange(len(order)), len(order))
         chosen = np.bincount(in_input, minlength=n_in_input) > 0
-        with h5py.File(partial, "r+", locking=False) as file:
+        with hdf5.writing(partial, "r+") as file:
             for name, values in index.items():
                 file[name] = offsets(values) if name.endswith("_start") else values
             file["loci/input_index"] = offsets(chosen)[in_input[order]]
@@ -231,13 +232,14 @@ class _Writer:
         end = len(dataset)
         dataset.resize(end + len(rows), axis=0)
         dataset[end:] = rows
+        self._file.check_written()
         self.hashes[name].update(rows.ravel().data)
 
 
 @contextlib.contextmanager
 def _created(path: Path) -> Iterator[_Writer]:
     """With no chunk cache and no fill values, rows go straight from their array to the file."""
-    with h5py.File(path, "w", locking=False, rdcc_nbytes=0) as file, synced_meanwhile(path):
+    with hdf5.writing(path, rdcc_nbytes=0) as file, synced_meanwhile(path):
         yield _Writer(file)
 
 
