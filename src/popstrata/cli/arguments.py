@@ -63,7 +63,7 @@ def _resume(groups: Groups) -> None:
 def _pairs(groups: Groups) -> None:
     groups.add(_MAIN, "folder", "the folder of a finished run with labels", metavar="DIR")
     groups.add_fields("listing", PairOptions)
-    _add_machine(groups, "threads memory checkpoint_every no_report quiet")
+    _add_machine(groups, "threads memory checkpoint_every scheduler no_report quiet")
 
 
 def _assign(groups: Groups) -> None:
