@@ -102,7 +102,7 @@ def _advance(
 def finish_grid(work: Work, manifest: Manifest, folder: Path, resuming: bool) -> None:
     """On a cluster the values of K are first fitted side by side, the slowest first."""
 
-    def ahead(share: "Cluster", K: int) -> None:
+    def ahead(share: Cluster, K: int) -> None:
         own = replace(work, cluster=share, interrupts=share.interrupts, durable=True)
         _advance(Single.work_ahead, own, manifest, folder, resuming, K)
 

@@ -33,7 +33,7 @@ class Scanner:
         work = f"scan of pairs ({store.description})"
         self.threads = budget.divide(resources, 8 * plan.room * HIT.itemsize, each_thread, work, "").threads
 
-    def each(self, tiles: range) -> Generator[tuple[range, Shortlist], None, None]:
+    def each(self, tiles: range) -> Generator[tuple[range, Shortlist]]:
         """In order, a tile at a time."""
         pool, running = ThreadPoolExecutor(self.threads, "popstrata"), deque[Future[Shortlist]]()
         try:

@@ -79,7 +79,7 @@ def _scan(
     options: PairOptions,
     resources: Resources,
     interrupts: Interrupts,
-    cluster: "Cluster | None",
+    cluster: Cluster | None,
 ) -> None:
     model = adjustment.load(folder)
     strata = Strata(model.labels, model.weights.argmax(axis=0))
@@ -143,7 +143,7 @@ def _advance(
     scan: PairScan,
     done: int,
     shortlist: Shortlist,
-    found: Generator[tuple[range, Shortlist], None, None],
+    found: Generator[tuple[range, Shortlist]],
     saved: SavedProgress,
     save_every: float | None,
     interrupts: Interrupts,
@@ -156,7 +156,7 @@ def _advance(
         while done < scan.n_tiles:
             try:
                 tiles, hits = next(found)
-            except (Interrupted, ConnectionError, ChildProcessError):
+            except Interrupted, ConnectionError, ChildProcessError:
                 saver.save_if_due(anyway=True)
                 raise
             shortlist.add(hits.best(), hits.found)

@@ -23,4 +23,4 @@ class Work:
     resources: Resources
     interrupts: Interrupts
     durable: bool
-    cluster: "Cluster | None"
+    cluster: Cluster | None

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def connected(
     resources: Resources, interrupts: Interrupts
-) -> "contextlib.AbstractContextManager[Cluster | None]":
+) -> contextlib.AbstractContextManager[Cluster | None]:
     """Without a scheduler or a client there is no cluster, and Dask is not imported."""
     if resources.scheduler is None and resources.client is None:
         return contextlib.nullcontext()

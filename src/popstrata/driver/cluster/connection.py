@@ -38,7 +38,7 @@ class Setup(NamedTuple):
 
 
 @contextlib.contextmanager
-def connect(resources: Resources, interrupts: Interrupts) -> Iterator["Cluster"]:
+def connect(resources: Resources, interrupts: Interrupts) -> Iterator[Cluster]:
     with contextlib.ExitStack() as stack:
         # Dask's remedy for large arguments is to scatter them, but then they would die with their worker.
         stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}))

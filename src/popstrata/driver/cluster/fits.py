@@ -124,7 +124,7 @@ def _fill(arrays: State, state: State) -> None:
 
 
 @contextlib.contextmanager
-def open_remote(cluster: Cluster, store: Store, recipe: Recipe, resources: Resources) -> Iterator["Remote"]:
+def open_remote(cluster: Cluster, store: Store, recipe: Recipe, resources: Resources) -> Iterator[Remote]:
     setup, key = None, ("cohort", recipe.manifest.settings.K)
     if key not in cluster.kept:
         setup = cluster.setup(recipe.open)

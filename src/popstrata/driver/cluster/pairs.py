@@ -23,7 +23,7 @@ def _open(path: Path, digests: dict[str, str], plan: ScanPlan, resources: Resour
 
 def scan_on(
     cluster: Cluster, store: Store, plan: ScanPlan, tiles: range
-) -> Generator[tuple[range, Shortlist], None, None]:
+) -> Generator[tuple[range, Shortlist]]:
     size = min(len(tiles) // (_BLOCKS_A_WORKER * len(cluster.workers())) + 1, _MOST_TILES_A_BLOCK)
     setup = cluster.setup(partial(_open, store.path.absolute(), store.digests, plan))
     blocks = (tiles[start : start + size] for start in range(0, len(tiles), size))
