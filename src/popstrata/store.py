@@ -10,12 +10,13 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import h5py
 import numpy as np
 import xxhash
 
+from popstrata import hdf5
 from popstrata.errors import InputError
 from popstrata.files import synced_meanwhile, written_whole
 from popstrata.genotypes import Loci, Samples, offsets
@@ -71,7 +72,7 @@ class Store:
         if str(file.attrs.get("format")) != FORMAT:
             raise InputError(
                 f"{self.path} is an HDF5 file, but not a popstrata store. "
-                "Give the VCF or PLINK files that it was made from."
+                "Nor does it have scikit-allel's calldata/GT. Give the files that it was made from."
             )
         if file.attrs["version"] > VERSION:
             raise InputError(
@@ -95,6 +96,7 @@ class Store:
         self.plane_start: I64 = file["genotypes/plane_start"][:]
         self.allele_start: I64 = file["genotypes/allele_start"][:]
         self.n_loci = len(self.input_index)
+        self.n_loci_in_input = self.n_loci if chosen_loci is None else len(chosen_loci)
         self.chromosomes = _decode(file["loci/chromosomes"][:])
         self._allele: I16 = file["genotypes/allele"][:]
         self._copies: I16 = file["genotypes/copies"][:]
@@ -167,18 +169,22 @@ class Store:
         self.close()
 
 
+class Provenance(NamedTuple):
+    description: str
+    places: I64  # [locus, as it was written] in the input
+    n_loci: int  # in the input
+
+
 def write(
     path: Path,
     samples: Samples,
     blocks: Iterable[tuple[Loci, Planes]],
-    description: str,
+    source: str | Callable[[], Provenance],
     block_bytes: int,
-    places: Callable[[], tuple[I64, int]] | None = None,
 ) -> None:
     """Write a store from one or more blocks, which hold the loci in any order.
 
-    If those are not the input's loci in its order, `places` tells afterwards where in the input each one is,
-    and how many it has.
+    `source` is their description, or is called once they have been read.
     """
     with written_whole(path) as partial:
         with _created(partial) as writer:
@@ -191,9 +197,11 @@ def write(
                     for name, counts in _RAGGED.items():
                         _copy_in_order(unordered[name], writer, offsets(index[counts]), order, block_bytes)
                 index = _index_in_order(index, order)
-        in_input, n_in_input = places() if places else (np.arange(len(order)), len(order))
+        description, in_input, n_in_input = (
+            (source, np.arange(len(order)), len(order)) if isinstance(source, str) else source()
+        )
         chosen = np.bincount(in_input, minlength=n_in_input) > 0
-        with h5py.File(partial, "r+", locking=False) as file:
+        with hdf5.writing(partial, "r+") as file:
             for name, values in index.items():
                 file[name] = offsets(values) if name.endswith("_start") else values
             file["loci/input_index"] = offsets(chosen)[in_input[order]]
@@ -231,13 +239,14 @@ class _Writer:
         end = len(dataset)
         dataset.resize(end + len(rows), axis=0)
         dataset[end:] = rows
+        self._file.check_written()
         self.hashes[name].update(rows.ravel().data)
 
 
 @contextlib.contextmanager
 def _created(path: Path) -> Iterator[_Writer]:
     """With no chunk cache and no fill values, rows go straight from their array to the file."""
-    with h5py.File(path, "w", locking=False, rdcc_nbytes=0) as file, synced_meanwhile(path):
+    with hdf5.writing(path, rdcc_nbytes=0) as file, synced_meanwhile(path):
         yield _Writer(file)
 
 
