@@ -1,6 +1,7 @@
 """Writing files whole or not at all, and recognising them later."""
 
 import contextlib
+import errno
 import glob
 import hashlib
 import os
@@ -15,6 +16,11 @@ import xxhash
 PARTIAL_SUFFIX = ".partial"
 
 
+def is_full(error: BaseException) -> bool:
+    """Whether a disk, a quota or a limit on the size of files left no room."""
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
 @contextlib.contextmanager
 def written_whole(path: Path) -> Iterator[Path]:
     """Yield a temporary path, which replaces `path` once the block ends and its bytes are on disk."""
@@ -24,6 +30,10 @@ def written_whole(path: Path) -> Iterator[Path]:
         with partial.open("rb+") as written:
             os.fsync(written.fileno())
         partial.replace(path)
+    except OSError as error:
+        if is_full(error):  # it names no file, or a temporary one
+            error.filename = str(path.parent)
+        raise
     finally:
         partial.unlink(missing_ok=True)
 
