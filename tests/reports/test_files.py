@@ -50,8 +50,6 @@ def test_overwriting_removes_our_figures_and_keeps_a_users(study, copied, report
     popstrata.run(study.genotypes, out=copied, overwrite=True, **QUICK)
     assert not (copied / "figures/manhattan.png").exists()
     assert {(copied / "figures" / name).read_bytes() for name in ("ancestry.png", "mine.pdf")} == {b"mine"}
-        b"mine"
-    ] * 2
     assert "tests" not in Page(copied).text
 
 
