@@ -5,10 +5,28 @@ import numpy as np
 from popstrata_kernels.arrays import F32, F64, I32, U32
 from popstrata_kernels.bits import index
 from popstrata_kernels.counts import Chunk
-from popstrata_kernels.jit import kernel
+from popstrata_kernels.jit import allocating, kernel
 from popstrata_kernels.membership import add_allele_scores
-from popstrata_kernels.product import add_product
+from popstrata_kernels.product import add_product, add_sparse_product
 from popstrata_kernels.segments import sum_by_owner
+
+_PLANES_AT_ONCE = 16  # a cache line of each row
+
+
+@allocating
+def _dense_by_word(chunk: Chunk) -> U32:
+    """[32 individuals, place], for the planes that are not listed."""
+    halves: U32 = chunk.bits.view(np.uint32)
+    planes, count = np.empty(chunk.slot.size, np.uint32), 0
+    for plane in range(planes.size):
+        planes[count] = plane
+        count += chunk.set_bits[plane] > chunk.bits.shape[1]
+    result = np.empty((halves.shape[1], count), np.uint32)
+    for start in range(0, count, _PLANES_AT_ONCE):
+        for half in range(halves.shape[1]):
+            for place in range(start, min(start + _PLANES_AT_ONCE, count)):
+                result[half, index(place)] = halves[planes[index(place)], half]
+    return result
 
 
 @kernel
@@ -18,19 +36,23 @@ def allele_sums(chunk: Chunk, vectors: F32, vector_totals: F64) -> F64:
     vectors is [vector, individual, lane in vector], with zeros up to a multiple of 64 individuals.
     """
     n_vectors, _, width = vectors.shape
-    halves: U32 = chunk.bits.view(np.uint32)
-    by_word = np.empty((halves.shape[1], halves.shape[0]), np.uint32)
-    for plane in range(halves.shape[0]):
-        for half in range(halves.shape[1]):
-            by_word[half, plane] = halves[plane, half]
-    by_plane = np.zeros((n_vectors, halves.shape[0], width))
-    add_product(by_word, vectors, by_plane)
+    by_word = _dense_by_word(chunk)
+    n_dense, listed = by_word.shape[1], np.empty_like(chunk.entries)
+    for entry in range(listed.shape[0]):
+        listed[entry, 0], listed[entry, 1] = chunk.entries[entry, 1], chunk.entries[entry, 0] - n_dense
+    dense = np.zeros((n_vectors, n_dense, width))
+    sparse = np.zeros((n_vectors, chunk.slot.size - n_dense, width))
+    add_product(by_word, vectors, dense)
+    add_sparse_product(listed, vectors, sparse)
     result = np.zeros((vector_totals.size, chunk.locus.size + 1))
     for lane in range(vector_totals.size):
         for allele in range(chunk.locus.size):
             result[lane, allele] = chunk.implied[allele] * vector_totals[lane]
+        vector, column = index(lane // width), index(lane % width)
         for plane in range(chunk.slot.size):
-            amount = chunk.copies[plane] * by_plane[index(lane // width), plane, index(lane % width)]
+            place = chunk.place[plane]
+            own = dense[vector, place, column] if place < n_dense else sparse[vector, place - n_dense, column]
+            amount = chunk.copies[plane] * own
             result[lane, index(chunk.slot[plane])] += amount
             result[lane, index(chunk.major[plane])] -= amount
     return result

@@ -35,6 +35,14 @@ class Genotypes(Protocol):
     def each_chunk(self, job: Callable[[Block, int], None], cost: float = 1.0) -> None:
         """Call job(block, thread) for every chunk, in any order. `cost` is relative to counting alleles."""
 
+    def each_task(self, count: int, job: Callable[[int], None], seconds_each: float) -> None:
+        """Call job(number) for range(count), in any order."""
+
+    def each_read(
+        self, count: int, read: Callable[[int], Planes], job: Callable[[int, Planes], None]
+    ) -> None:
+        """Call job(number, read(number)) likewise, and read the next ones meanwhile."""
+
     def split(self, count: int, job: Callable[[int, int], None], seconds_each: float) -> None:
         """Call job(first, last) on ranges that together make up range(count)."""
 

@@ -1,5 +1,6 @@
 """Tests every locus, under the null model that suits its place in the genome."""
 
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
@@ -13,10 +14,10 @@ from popstrata.association.null import RELATIVES, Fitted, NullModel
 from popstrata.association.scores import LocusTester, Tests, calibration
 from popstrata.chunks import Genotypes
 from popstrata_kernels.arrays import F32, F64, I64, Bool
+from popstrata_kernels.planes import Planes
 
 _LEAST_ODDS, _MOST_LEADS, _WORTH_A_MODEL = 0.1, 12, 0.85
 OWN_BASE_PAIRS = 5_000_000
-_BATCHES_A_THREAD = 8
 
 
 class Alleles(NamedTuple):
@@ -86,26 +87,29 @@ def scan_loci(
     result = Alleles(row_start, tests, np.empty(shape, np.float32), np.empty(shape[0], np.float32))
     # Under admixture, a mean that is weighted by one population's shares holds the others' alleles too.
     unmixing = np.linalg.pinv(weights @ weights.T) * weights.sum(axis=1) if admixed else np.eye(len(weights))
-    calibrate, done = calibration(weights, marginal.model), 0
+    calibrate, done, lock = calibration(weights, marginal.model), 0, threading.Lock()
 
-    def test(tester: LocusTester, ranges: list[tuple[int, int]], first: int, last: int) -> None:
-        for start, stop in ranges[first:last]:
-            doses = doses_of(data.planes(start, stop), cohort.individuals, weights)
-            rows = slice(row_start[start], row_start[stop])
-            for column, values in zip(tests, tester.test(doses.values, doses.called), strict=True):
-                column[rows] = values
-            sizes = result.sizes[rows] = doses.sizes.sum(axis=1)
-            with np.errstate(invalid="ignore"):
-                result.frequencies[rows, 0] = np.sum(doses.frequencies * doses.sizes, axis=1) / sizes
-            own = np.where(doses.sizes > 0, doses.frequencies, result.frequencies[rows, :1]) @ unmixing.T
-            result.frequencies[rows, 1:] = np.where(doses.sizes > 0, own.clip(0, 1), np.nan)
+    def test(tester: LocusTester, ranges: list[tuple[int, int]], number: int, planes: Planes) -> None:
+        nonlocal done
+        (start, stop), doses = ranges[number], doses_of(planes, cohort.individuals, weights)
+        rows = slice(row_start[start], row_start[stop])
+        for column, values in zip(tests, tester.test(doses.values, doses.called), strict=True):
+            column[rows] = values
+        sizes = result.sizes[rows] = doses.sizes.sum(axis=1)
+        with np.errstate(invalid="ignore"):
+            result.frequencies[rows, 0] = np.sum(doses.frequencies * doses.sizes, axis=1) / sizes
+        own = np.where(doses.sizes > 0, doses.frequencies, result.frequencies[rows, :1]) @ unmixing.T
+        result.frequencies[rows, 1:] = np.where(doses.sizes > 0, own.clip(0, 1), np.nan)
+        with lock:
+            done += stop - start
+            progress(done)
+
+    def read(ranges: list[tuple[int, int]], number: int) -> Planes:
+        return data.planes(*ranges[number])
 
     for null, loci in models or all_models(data, cohort, weights, marginal):
         runs = np.flatnonzero(np.diff(loci, prepend=False, append=False)).reshape(-1, 2).tolist()
         ranges = [batch for start, stop in runs for batch in batches(start, stop, len(cohort.individuals))]
-        tester, step = LocusTester(null, weights, calibrate), _BATCHES_A_THREAD * data.n_threads
-        for some in (ranges[i : i + step] for i in range(0, len(ranges), step)):
-            data.split(len(some), partial(test, tester, some), seconds_each=2e-3)
-            done += sum(stop - start for start, stop in some)
-            progress(done)
+        tester = LocusTester(null, weights, calibrate)
+        data.each_read(len(ranges), partial(read, ranges), partial(test, tester, ranges))
     return result

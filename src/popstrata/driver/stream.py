@@ -1,7 +1,9 @@
 """Hands chunks of a store to threads, and keeps in memory as many as it is allowed."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Protocol, Self
 
 import numpy as np
@@ -49,8 +51,26 @@ class Layout:
         self.sizes: I64 = (n_planes + 32) * (16 * -(-n_individuals // 64) + 64)
 
 
+class _ReadAhead:
+    """Reads pieces with rising numbers, each while the `depth` before it are being worked on."""
+
+    def __init__(
+        self, readers: ThreadPoolExecutor, read: Callable[[int], Planes], numbers: Iterable[int], depth: int
+    ) -> None:
+        self._readers, self._read, self._unread, self._depth = readers, read, deque(numbers), depth
+        self._begun: dict[int, Future[Planes]] = {}
+        self._lock = threading.Lock()
+
+    def take(self, number: int) -> Planes:
+        with self._lock:
+            while self._unread and self._unread[0] <= number + self._depth:
+                own = self._unread.popleft()
+                self._begun[own] = self._readers.submit(self._read, own)
+        return self._begun.pop(number).result()
+
+
 class ChunkStream:
-    """The first `n_resident` chunks stay in memory. Others are read again by the thread that needs them."""
+    """The first `n_resident` chunks stay in memory. Others are read again, ahead of the threads."""
 
     def __init__(self, source: PlaneSource, layout: Layout, n_threads: int, n_resident: int) -> None:
         self._source, self._spans, self.n_resident = source, layout.spans, n_resident
@@ -59,23 +79,18 @@ class ChunkStream:
         self.n_chunks, self.n_threads = len(layout.spans), n_threads
         self._resident: dict[int, Block] = {}
         self._pool = ThreadPoolExecutor(max(n_threads - 1, 1), "popstrata")
+        self._readers = ThreadPoolExecutor(n_threads, "popstrata-reader")
 
-    def _block(self, number: int) -> Block:
-        block = self._resident.get(number)
-        if block is None:
-            start, stop, end = self._spans[number]
-            planes = self._source.read_planes(start, end)
-            block = Block(
-                number,
-                start,
-                stop,
-                int(self._source.allele_start[start]),
-                planes,
-                index_planes(planes, stop - start),
-                {},
-            )
-            if number < self.n_resident:
-                self._resident[number] = block
+    def _read_chunk(self, number: int) -> Planes:
+        start, _, end = self._spans[number]
+        return self._source.read_planes(start, end)
+
+    def _block(self, number: int, planes: Planes) -> Block:
+        start, stop, _ = self._spans[number]
+        first_allele = int(self._source.allele_start[start])
+        block = Block(number, start, stop, first_allele, planes, index_planes(planes, stop - start), {})
+        if number < self.n_resident:
+            self._resident[number] = block
         return block
 
     def _on_threads(self, job: Callable[[int], None], count: int) -> None:
@@ -92,16 +107,41 @@ class ChunkStream:
     def _threads_for(self, pieces: int, seconds: float) -> int:
         return max(1, min(self.n_threads, pieces, int(seconds / _SECONDS_WORTH_A_THREAD)))
 
-    def each_chunk(self, job: Callable[[Block, int], None], cost: float = 1.0) -> None:
+    def _deal(self, count: int, job: Callable[[int, int], None], threads: int) -> None:
+        """Call job(number, thread). After an error or a signal, no thread takes another number."""
         # Each number goes to one thread: popping from a list is atomic.
-        waiting = [*[-1] * self.n_threads, *range(self.n_chunks - 1, -1, -1)]
+        waiting = [*[-1] * threads, *range(count - 1, -1, -1)]
 
         def work(thread: int) -> None:
-            while (number := waiting.pop()) >= 0:
-                job(self._block(number), thread)
+            try:
+                while (number := waiting.pop()) >= 0:
+                    job(number, thread)
+            finally:
+                del waiting[threads:]
 
-        seconds = cost * _SECONDS_A_GENOTYPE * self.n_individuals * self.n_loci
-        self._on_threads(work, self._threads_for(self.n_chunks, seconds))
+        self._on_threads(work, threads)
+
+    def each_chunk(self, job: Callable[[Block, int], None], cost: float = 1.0) -> None:
+        resident, count = self._resident, self.n_chunks
+        threads = self._threads_for(count, cost * _SECONDS_A_GENOTYPE * self.n_individuals * self.n_loci)
+        if len(resident) == count:
+            return self._deal(count, lambda number, thread: job(resident[number], thread), threads)
+        ahead = _ReadAhead(self._readers, self._read_chunk, sorted({*range(count)} - {*resident}), threads)
+
+        def visit(number: int, thread: int) -> None:
+            job(resident.get(number) or self._block(number, ahead.take(number)), thread)
+
+        self._deal(count, visit, threads)
+
+    def each_task(self, count: int, job: Callable[[int], None], seconds_each: float) -> None:
+        self._deal(count, lambda number, _: job(number), self._threads_for(count, count * seconds_each))
+
+    def each_read(
+        self, count: int, read: Callable[[int], Planes], job: Callable[[int, Planes], None]
+    ) -> None:
+        threads = max(1, min(self.n_threads, count))
+        ahead = _ReadAhead(self._readers, read, range(count), threads)
+        self._deal(count, lambda number, _: job(number, ahead.take(number)), threads)
 
     def split(self, count: int, job: Callable[[int, int], None], seconds_each: float) -> None:
         parts = self._threads_for(count, count * seconds_each)
@@ -120,4 +160,5 @@ class ChunkStream:
 
     def __exit__(self, *_: object) -> None:
         self._pool.shutdown()
+        self._readers.shutdown(cancel_futures=True)
         self.release()

@@ -12,11 +12,12 @@ from popstrata_kernels.bits import by_individual
 from popstrata_kernels.classes import Classes
 from popstrata_kernels.entropy import UNITS_PER_NAT, tabulate_costs
 from popstrata_kernels.search import NO_SET, best_sets
-from popstrata_kernels.snp_sets import CLASSES, LARGEST_SET, Runs, best_snp_sets
+from popstrata_kernels.snp_sets import CLASSES, LARGEST_SET, LONGEST_RUN, Runs, best_snp_sets
 
 _FEWEST_LOCI = 8192  # a smaller scan would not repay compiling a second kernel
 _WIDEST_WINDOW = 64
-_WORD, _LONGEST_RUN = 32, 32  # individuals, and words: a run's loci stay in the first cache
+_WORD = 32  # individuals
+_MOST_FILLED = 0.02  # of a locus's calls
 
 
 def _atoms(groups: list[Bool]) -> tuple[Bool, I64]:
@@ -38,24 +39,24 @@ def _families(groups: list[Bool]) -> Iterator[list[Bool]]:
 def _sorted_into_runs(groups: list[Bool], labels: I8) -> tuple[I64, Runs]:
     """The individuals in their new order, with one who does not exist to fill the words."""
     inside, atom = _atoms([group & (labels != UNLABELLED) for group in groups])
+    rng = np.random.default_rng(0)  # neighbours fill each other's gaps, and so must not share a batch
     pieces = [
-        (members[start : start + _WORD * _LONGEST_RUN], label == CASE, inside[number])
+        (members[start : start + _WORD * LONGEST_RUN], label == CASE, inside[number])
         for number in np.flatnonzero(inside.any(axis=1))
         for label in (CONTROL, CASE)
-        for members in [np.flatnonzero((atom == number) & (labels == label))]
-        for start in range(0, len(members), _WORD * _LONGEST_RUN)
+        for members in [rng.permutation(np.flatnonzero((atom == number) & (labels == label)))]
+        for start in range(0, len(members), _WORD * LONGEST_RUN)
     ]
     order = [np.pad(own, (0, -len(own) % _WORD), constant_values=len(labels)) for own, _, _ in pieces]
-    cases, controls = (
-        np.sum(np.array(groups) & (labels == label), axis=1) + 0.5 for label in (CASE, CONTROL)
-    )
+    everyone = np.concatenate([np.zeros(0, np.int64), *order])
     runs = Runs(
         offsets([len(own) // _WORD for own in order]),
         np.array([label for _, label, _ in pieces], np.int64),
         np.array([own for _, _, own in pieces], bool).reshape(len(pieces), len(groups)),
-        (cases / (cases + controls)).astype(np.float32),
+        to_mask(everyone < len(labels)).view(np.uint32),
+        np.array([[np.sum(own & (labels == label)) for label in (CONTROL, CASE)] for own in groups], "f4"),
     )
-    return np.concatenate([np.zeros(0, np.int64), *order]), runs
+    return everyone, runs
 
 
 def _by_class(classes: Classes, n_classes: I64) -> list[U32]:
@@ -108,10 +109,12 @@ class SetScanner:
         left = np.flatnonzero(others[ends] > others[anchors])
         if len(left) < len(anchors):
             rows, first = _by_class(classes, n_classes), 0
+            missing = np.bitwise_count(classes.bits[classes.start[1:] - 1]).sum(axis=1) * classes.has_missing
+            gappy = offsets(missing > _MOST_FILLED * self._n_individuals)
             for order, runs in self._families:
                 columns = np.array([by_individual(own.view(np.uint64), order, 0) for own in rows])
                 nats, found = best_snp_sets(
-                    columns, runs, reach, len(anchors), self._space.window, self._max_size
+                    columns, gappy, runs, reach, len(anchors), self._space.window, self._max_size
                 )
                 groups, first = slice(first, first + len(nats)), first + len(nats)
                 gains[groups], sets[groups] = np.maximum(nats * np.float64(UNITS_PER_NAT), NO_SET), found

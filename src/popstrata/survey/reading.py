@@ -11,7 +11,6 @@ from popstrata_kernels.planes import Planes
 from popstrata_kernels.zygosity import zygosity
 
 _GENOTYPES_AT_ONCE, _MOST_LOCI_AT_ONCE = 1 << 22, 4096
-_SECONDS_A_PIECE, _SECONDS_A_ROUND = 1e-3, 0.5
 
 
 def everyone(data: Genotypes) -> U64:
@@ -22,18 +21,6 @@ def evenly(count: int, most: int) -> I64:
     """At most so many places in range(count), spread over all of it."""
     chosen = min(count, most)
     return np.arange(chosen) * count // max(chosen, 1)
-
-
-def each_task(data: Genotypes, count: int, task: Callable[[int], None], seconds_each: float) -> None:
-    """Call task(number) on threads, in short rounds: a signal has to wait for every thread."""
-    step = data.n_threads * max(1, int(_SECONDS_A_ROUND / seconds_each))
-    for start in range(0, count, step):
-
-        def job(first: int, last: int, start: int = start) -> None:
-            for number in range(start + first, start + last):
-                task(number)
-
-        data.split(min(step, count - start), job, seconds_each)
 
 
 def _span(data: Genotypes) -> int:
@@ -52,10 +39,9 @@ def pieces(data: Genotypes, loci: I64) -> Iterator[tuple[slice, Planes]]:
 def each_piece(data: Genotypes, loci: I64, job: Callable[[slice, Planes, U64], None]) -> None:
     """Call job(run of `loci`, planes, rows of zygosity) on threads, in any order."""
     span, mask = _span(data), everyone(data)
-
-    def task(number: int) -> None:
-        run = slice(number * span, (number + 1) * span)
-        planes = gather(data.planes, loci[run], span)
-        job(run, planes, zygosity(planes, mask))
-
-    each_task(data, -(-len(loci) // span), task, _SECONDS_A_PIECE)
+    runs = [slice(start, start + span) for start in range(0, len(loci), span)]
+    data.each_read(
+        len(runs),
+        lambda number: gather(data.planes, loci[runs[number]], span),
+        lambda number, planes: job(runs[number], planes, zygosity(planes, mask)),
+    )

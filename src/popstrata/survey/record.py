@@ -49,7 +49,7 @@ class Survey:
         """The loci that could be in the panel."""
         return np.flatnonzero(np.isin(self.reasons, (Reason.KEPT, Reason.NOT_NEEDED)))
 
-    def with_panel(self, panel: I64) -> "Survey":
+    def with_panel(self, panel: I64) -> Survey:
         """For some of those."""
         reasons = self.reasons.copy()
         reasons[self.unlinked], reasons[panel] = Reason.NOT_NEEDED, Reason.KEPT

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from popstrata.chunks import Genotypes, to_mask
-from popstrata.survey.reading import each_piece, each_task, evenly, everyone
+from popstrata.survey.reading import each_piece, evenly, everyone
 from popstrata.survey.tallies import LocusCounts
 from popstrata_kernels.arrays import F32, I32, I64, U64, Bool
 from popstrata_kernels.bits import by_individual
@@ -146,7 +146,7 @@ def _closest_pairs(data: Genotypes, bits: U64, test: Test) -> tuple[I32, F32]:
                     bits, rows, np.array([max(end - _TILE_COLUMNS, 0), end]), test, partners, kinships
                 )
 
-    each_task(data, (n_tiles + 1) // 2, scan, _SECONDS_A_PAIR * _TILE_ROWS * n)
+    data.each_task((n_tiles + 1) // 2, scan, _SECONDS_A_PAIR * _TILE_ROWS * n)
     listed = kinships > 0
     pairs, kinship = (
         np.stack([partners[listed], np.nonzero(listed)[0]], axis=1, dtype=np.int32),

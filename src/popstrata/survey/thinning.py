@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from popstrata.chunks import Genotypes
-from popstrata.survey.reading import each_task, evenly, everyone, pieces
+from popstrata.survey.reading import evenly, everyone, pieces
 from popstrata.survey.tallies import LocusCounts
 from popstrata_kernels.arrays import I64, Bool
 from popstrata_kernels.linkage import HEAD_WORDS, REGIONS, Doses, fill_doses, mark_linked
@@ -62,5 +62,5 @@ def linked(data: Genotypes, counts: LocusCounts, loci: I64) -> Bool:
             _doses(data, loci[places]), chromosome, places * REGIONS // len(loci), landmarks, window, own
         )
 
-    each_task(data, -(-len(loci) // _SEGMENT_LOCI), thin, _SECONDS_A_SEGMENT)
+    data.each_task(-(-len(loci) // _SEGMENT_LOCI), thin, _SECONDS_A_SEGMENT)
     return result
