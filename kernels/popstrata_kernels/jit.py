@@ -10,6 +10,7 @@ import hashlib
 import pickle
 import sys
 import uuid
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, cast
@@ -26,8 +27,14 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _SUBROUTINE_OPTIONS = {**_OPTIONS, "_nrt": False}
 
 
+# Variables such as NUMBA_BOUNDSCHECK, set once to debug something else, must not slow every later run.
+_SETTINGS = ("OPT", "BOUNDSCHECK", "LOOP_VECTORIZE", "SLP_VECTORIZE", "DEBUGINFO_DEFAULT")
+_CHECKSUM_BYTES = 4
+
+
 def _package_digest() -> str:
-    digest = hashlib.sha256(f"{numba.__version__} {np.__version__} {sys.version}".encode())
+    settings = [getattr(numba.config, name, None) for name in _SETTINGS]
+    digest = hashlib.sha256(f"{numba.__version__} {np.__version__} {sys.version} {settings}".encode())
     for source in sorted(Path(__file__).parent.glob("*.py")):
         digest.update(source.read_bytes())
     return digest.hexdigest()
@@ -36,8 +43,15 @@ def _package_digest() -> str:
 _PACKAGE_DIGEST = _package_digest()
 
 
+def _checksum(content: bytes) -> bytes:
+    return zlib.crc32(content).to_bytes(_CHECKSUM_BYTES)
+
+
 class _CacheEntries:
-    """One file for each compiled signature. A cache that cannot be read or written only costs time."""
+    """One file for each compiled signature. A cache that cannot be read or written only costs time.
+
+    Each ends with a checksum, since damaged machine code would load, and give wrong answers.
+    """
 
     def __init__(self, folder: str, name: str) -> None:
         self._folder, self._name = Path(folder), name
@@ -48,18 +62,19 @@ class _CacheEntries:
 
     def load(self, key: object) -> object:
         try:
-            return pickle.loads(self._path(key).read_bytes())
-        except OSError, EOFError, pickle.UnpicklingError:
+            entry = self._path(key).read_bytes()
+        except OSError:
             return None
+        content, checksum = entry[:-_CHECKSUM_BYTES], entry[-_CHECKSUM_BYTES:]
+        return pickle.loads(content) if content and checksum == _checksum(content) else None
 
     def save(self, key: object, compiled: object) -> None:
-        partial = self._folder / f"{uuid.uuid4().hex}.partial"
-        with contextlib.suppress(OSError):
-            try:
-                partial.write_bytes(serialize.dumps(compiled))
-                partial.replace(self._path(key))
-            finally:
-                partial.unlink(missing_ok=True)
+        partial, content = self._folder / f"{uuid.uuid4().hex}.partial", serialize.dumps(compiled)
+        try:
+            partial.write_bytes(content + _checksum(content))
+            partial.replace(self._path(key))
+        finally:
+            partial.unlink(missing_ok=True)
 
     def flush(self) -> None:
         """Entries never go stale, so there is nothing to drop."""
@@ -73,6 +88,10 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Numba would first import all that it knows how to compile, which loading does not need."""
         return self._load_overload(signature, context)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(OSError):
+            super().save_overload(signature, compiled)
 
 
 class _Kernel(registry.CPUDispatcher):  # type: ignore[misc]

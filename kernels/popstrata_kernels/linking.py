@@ -114,13 +114,14 @@ def as_one_module(context: Any) -> Iterator[None]:
     with global_compiler_lock:
         rtsys.initialize(context)  # Numba's runtime needs machine code of its own
         generator, collecting = context.codegen(), gc.isenabled()
-        usual = generator._library_class
+        usual, disabled = generator._library_class, numba.config.DISABLE_JIT
         if numba.version_info.short <= _NEWEST_TESTED:
             generator._library_class = _Library
+        numba.config.DISABLE_JIT = False  # that is for a user's own functions: kernels cannot be interpreted
         gc.disable()  # the compiler makes millions of objects, and frees few before it ends
         try:
             yield
         finally:
-            generator._library_class = usual
+            generator._library_class, numba.config.DISABLE_JIT = usual, disabled
             if collecting:
                 gc.enable()

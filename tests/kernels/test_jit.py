@@ -24,20 +24,21 @@ def toy(tmp_path):
     return package
 
 
-def python(toy, script):
+def python(toy, script, **variables):
     home = toy.parent / "home"
     environment = os.environ | {
         "HOME": str(home),
         "XDG_CACHE_HOME": str(home / "cache"),
         "NUMBA_CACHE_DIR": "",
+        **variables,
     }
     command = [sys.executable, "-B", "-c", script]
     return subprocess.check_output(command, cwd=toy.parent, env=environment, text=True).split()
 
 
-def run(toy):
+def run(toy, **variables):
     """The kernel's value, and whether it came from the cache."""
-    value, hits = python(toy, SCRIPT)
+    value, hits = python(toy, SCRIPT, **variables)
     return int(value), hits == "1"
 
 
@@ -75,6 +76,59 @@ options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nr
 print(kernel(total)(4), numba.njit(total)(5), numba.njit(**options)(total)(6), gc.isenabled())
 """
     assert python(toy, script) == ["6.0", "10.0", "15.0", "True"]
+
+
+def test_threads_can_compile_at_once_beside_another_program(toy):
+    script = """
+import gc, numba, numpy as np
+from concurrent.futures import ThreadPoolExecutor
+from toy.caller import outer
+from toy.jit import kernel
+def total(count): return np.arange(count).sum()
+ours, theirs = kernel(total), numba.njit(total)
+jobs = [outer, lambda: ours(4), lambda: theirs(5)] * 2
+print(*ThreadPoolExecutor(6).map(lambda job: job(), jobs), len(ours.signatures), gc.isenabled())
+"""
+    assert python(toy, script) == ["1", "6", "10", "1", "6", "10", "1", "True"]
+
+
+def test_kernels_compile_when_another_program_turns_numba_off(toy):
+    script = f"""{SCRIPT}
+import numba, numpy as np
+from toy.jit import kernel
+def total(count): return np.argsort(np.arange(count)).sum()
+print(kernel(total)(4), numba.njit(total) is total)
+"""
+    assert python(toy, script, NUMBA_DISABLE_JIT="1") == ["1", "0", "6", "True"]
+
+
+def test_code_compiled_for_debugging_is_kept_apart(toy):
+    assert run(toy, NUMBA_BOUNDSCHECK="1") == (1, False)
+    assert run(toy) == (1, False)
+
+
+def test_a_damaged_entry_is_replaced(toy):
+    (toy / "callee.py").write_text(CALLEE.format(0x12345678))
+    run(toy)
+    [entry] = toy.rglob("*.nbc")
+    whole = entry.read_bytes()
+    changed = whole.replace((0x5678).to_bytes(2, sys.byteorder), b"\1\1")
+    for damaged in (changed, whole[: len(whole) // 2], bytes(4)):
+        entry.write_bytes(damaged)
+        assert run(toy) == (0x12345678, False)
+    assert run(toy) == (0x12345678, True)
+
+
+def test_a_cache_that_can_no_longer_be_written_costs_only_time(toy):
+    script = """
+import pathlib, shutil
+from toy.caller import double
+print(double(1))
+shutil.rmtree("toy/__pycache__"); pathlib.Path("toy/__pycache__").touch()
+print(double(1.5))
+"""
+    (toy / "caller.py").write_text(f"{CALLER}@kernel\ndef double(x): return 2 * x\n")
+    assert python(toy, script) == ["2", "3.0"]
 
 
 def test_a_read_only_install_caches_in_the_home_folder(toy):
