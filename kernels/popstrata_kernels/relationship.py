@@ -58,6 +58,32 @@ def allele_sums(chunk: Chunk, vectors: F32, vector_totals: F64) -> F64:
     return result
 
 
+@allocating
+def _centred_sums(chunk: Chunk, totals: I32, vectors: F32, vector_totals: F64) -> tuple[F64, F64]:
+    """allele_sums less their expectation, and the copies called at each locus."""
+    sums, n_loci = allele_sums(chunk, vectors, vector_totals), chunk.allele_start.size - 1
+    called, by_locus = np.empty(n_loci), np.empty(n_loci)
+    sum_by_owner(totals, chunk.locus, called)
+    for lane in range(vector_totals.size):
+        sum_by_owner(sums[lane], chunk.locus, by_locus)
+        for allele in range(chunk.locus.size):
+            locus = index(chunk.locus[allele])
+            sums[lane, allele] -= totals[allele] / called[locus] * by_locus[locus]
+    return sums, called
+
+
+@kernel
+def squared_loadings(chunk: Chunk, totals: I32, softening: float, vectors: F32, vector_totals: F64) -> F64:
+    """[lane, locus]: each locus's part of the squared length of Xᵀ vectors, for the X below."""
+    sums, called = _centred_sums(chunk, totals, vectors, vector_totals)
+    result = np.zeros((vector_totals.size, called.size))
+    for lane in range(vector_totals.size):
+        for allele in range(chunk.locus.size):
+            locus, own = index(chunk.locus[allele]), sums[lane, allele]
+            result[lane, locus] += own * own * called[locus] / (totals[allele] + softening)
+    return result
+
+
 @kernel
 def add_relationship_product(
     chunk: Chunk, totals: I32, softening: float, vectors: F32, vector_totals: F64, sums: F64, common: F64
@@ -68,25 +94,14 @@ def add_relationship_product(
     A missing copy counts as its expectation. totals[allele] are the sample's counts, and `softening` is
     added to them in the root so that singletons do not dominate.
     """
-    n_alleles, n_loci = chunk.locus.size, chunk.allele_start.size - 1
-    projected, called, by_locus = (
-        allele_sums(chunk, vectors, vector_totals),
-        np.empty(n_loci),
-        np.empty(n_loci),
-    )
-    sum_by_owner(totals, chunk.locus, called)
-    scores, weighted = np.zeros(projected.shape, np.float32), np.empty(n_alleles)
+    centred, called = _centred_sums(chunk, totals, vectors, vector_totals)
+    n_alleles, by_locus = chunk.locus.size, np.empty(called.size)
+    scores, weighted = np.zeros(centred.shape, np.float32), np.empty(n_alleles)
     for lane in range(vector_totals.size):
-        sum_by_owner(projected[lane], chunk.locus, by_locus)
         for allele in range(n_alleles):
-            locus = index(chunk.locus[allele])
-            frequency = totals[allele] / called[locus]
-            score = (
-                (projected[lane, allele] - frequency * by_locus[locus])
-                * called[locus]
-                / (totals[allele] + softening)
-            )
-            scores[lane, allele], weighted[allele] = score, score * frequency
+            copies = called[index(chunk.locus[allele])]
+            score = centred[lane, allele] * copies / (totals[allele] + softening)
+            scores[lane, allele], weighted[allele] = score, score * (totals[allele] / copies)
         sum_by_owner(weighted, chunk.locus, by_locus)
         for allele in range(n_alleles):
             scores[lane, allele] -= by_locus[index(chunk.locus[allele])]

@@ -9,10 +9,10 @@ from popstrata.chunks import Block, Genotypes, to_mask
 from popstrata_kernels.arrays import F32, F64
 from popstrata_kernels.counts import Chunk, count_alleles
 from popstrata_kernels.product import lane_layout
-from popstrata_kernels.relationship import add_relationship_product, allele_sums
+from popstrata_kernels.relationship import add_relationship_product, allele_sums, squared_loadings
 
 SINGLETON_SOFTENING = 5.0
-_KRYLOV_STEPS, _FLIPS = 6, 3
+_KRYLOV_STEPS, _STEPS_FROM_NEARBY, _FLIPS = 6, 4, 3
 
 
 def as_lanes(vectors: F64) -> tuple[F32, F64]:
@@ -51,15 +51,29 @@ def relationship_product(data: Genotypes, vectors: F64) -> F64:
     return product[:, :n_columns]
 
 
+def variances_along(data: Genotypes, vectors: F64, count: int = 0) -> tuple[F64, F64]:
+    """The squared length of Xᵀ vectors[individual, column], and the part of it that `count` loci can have."""
+    everyone, (lanes, totals) = to_mask(np.ones((1, 1, data.n_individuals), bool)), as_lanes(vectors)
+    whole, largest = np.zeros((data.n_chunks, len(totals))), np.zeros((len(totals), data.n_chunks, count))
+
+    def visit(block: Block, _: int) -> None:
+        counts = count_alleles(block.chunk, everyone)[0, 0]
+        squares = squared_loadings(block.chunk, counts, SINGLETON_SOFTENING, lanes, totals)
+        whole[block.number] = squares.sum(axis=1)
+        if count:
+            largest[:, block.number, : squares.shape[1]] = np.sort(squares)[:, -count:]
+
+    data.each_chunk(visit, cost=20)
+    return whole.sum(axis=0), np.sort(largest.reshape(len(totals), -1))[:, ::-1][:, :count].sum(axis=1)
+
+
 def relative_variances(data: Genotypes, vectors: F64) -> F64:
     """The genotypes' variance along each column, over that along the same column with random signs.
 
     So individuals who merely vary more than others, having more calls or more rare alleles, are no structure.
     """
     signs = np.random.default_rng(1).choice([-1, 1], (_FLIPS, data.n_individuals, 1))
-    variances = [
-        np.sum(own * relationship_product(data, own), axis=0) for own in (vectors, *(signs * vectors))
-    ]
+    variances = variances_along(data, np.hstack([vectors, *(signs * vectors)]))[0].reshape(1 + _FLIPS, -1)
     result: F64 = variances[0] / np.median(variances[1:], axis=0).clip(1e-9)
     return result
 
@@ -91,3 +105,8 @@ def principal_components(data: Genotypes, count: int, rng: np.random.Generator) 
     """Eigenvalues, falling, and eigenvectors [individual, component]."""
     block = rng.standard_normal((data.n_individuals, min(count, data.n_individuals)))
     return leading_eigenvectors(partial(relationship_product, data), block, _KRYLOV_STEPS)
+
+
+def refined_components(data: Genotypes, guesses: F64) -> F64:
+    """The leading eigenvectors, from those of some of the loci."""
+    return leading_eigenvectors(partial(relationship_product, data), guesses, _STEPS_FROM_NEARBY)[1]

@@ -37,7 +37,7 @@ def reference(request, bed, tmp_path_factory):
 @pytest.mark.parametrize(("threads", "spare"), [(3, 2**30), (1, 0), (2, 400_000)])
 def test_threads_and_memory_change_nothing(reference, bed, tmp_path, monkeypatch, threads, spare):
     options, expected = reference
-    monkeypatch.setattr(budget, "plan", lambda *_: budget.Budget(threads, spare))
+    monkeypatch.setattr(budget, "divide", lambda *_: budget.Budget(threads, spare))
     monkeypatch.setattr("popstrata.sampler.code_pool.POOL_BYTES", 0)
     monkeypatch.setattr("popstrata.driver.stream._SECONDS_WORTH_A_THREAD", 1e-9)
     popstrata.run(bed, out=tmp_path, **options)

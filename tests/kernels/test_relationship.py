@@ -3,7 +3,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from popstrata.relatedness import SINGLETON_SOFTENING, principal_components, relationship_product
+from popstrata.relatedness import (
+    SINGLETON_SOFTENING,
+    principal_components,
+    relationship_product,
+    variances_along,
+)
 from tests.reference.genotypes import standardised
 from tests.support.calls import awkward_calls, by_falling_count, generators, random_calls
 from tests.support.memory import source_of, stream_of
@@ -40,3 +45,12 @@ def test_principal_components_of_a_small_sample_are_exact(n_individuals, n_loci)
     calls = random_calls(rng, n_individuals, [2] * n_loci, missing=0.1)
     values, _ = principal_components(stream_of(source_of(calls)), 8, rng)
     np.testing.assert_allclose(values, np.linalg.eigvalsh(relationships(calls))[::-1][:8], 1e-4, 1e-3)
+
+
+@settings(max_examples=40)
+@given(awkward_calls(), generators, st.sampled_from([1, 4, 11]), st.sampled_from([None, 2, 7]))
+def test_variances_along_vectors_are_those_of_the_matrix(calls, rng, n_columns, loci_a_chunk):
+    vectors = rng.standard_normal((calls.shape[2], n_columns))
+    whole, largest = variances_along(stream_of(source_of(calls), loci_a_chunk), vectors, 3)
+    parts = np.sort([np.sum(vectors * (relationships(own[None]) @ vectors), axis=0) for own in calls], axis=0)
+    np.testing.assert_allclose([whole, largest], [parts.sum(axis=0), parts[-3:].sum(axis=0)], 1e-4, 1e-3)

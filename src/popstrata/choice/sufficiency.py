@@ -17,9 +17,10 @@ from popstrata.relatedness import component_bytes, principal_components, relativ
 from popstrata.survey.reading import evenly
 from popstrata_kernels.arrays import F32, I64
 
-DISCRETE, TO_CHOOSE, ADMIXED = 50.0, 200.0, 1000.0
-"""The ratios that settle every membership, that show admixture of a tenth, and that measure it."""
-_FEWEST_LOCI, _FEWEST_TO_CUT, _LEAST_CUT = 2048, 8192, 1.5
+DISCRETE, TO_CHOOSE, ADMIXED = 50.0, 200.0, 2500.0
+"""The ratios that settle every membership, that show admixture of a tenth, and that measure it to 0.01."""
+_FEWEST_LOCI, _LEAST_CUT = 2048, 1.5
+_FEWEST_TO_CUT, _FEWEST_GENOTYPES = 8192, 2**25  # smaller panels cost too little to be worth cutting
 _CLEAR, _MARGIN, _SPARE_COMPONENTS = 3.0, 1.15, 2
 _CALLS_ALLOWED_FOR = 0.5
 
@@ -28,8 +29,12 @@ def _components(K: int) -> int:
     return 8 * -(-(K - 1 + _SPARE_COMPONENTS) // 8)
 
 
+def _may_cut(n_individuals: int, n_loci: int, K: int) -> bool:
+    return K > 1 and n_loci >= _FEWEST_TO_CUT and n_individuals * n_loci >= _FEWEST_GENOTYPES
+
+
 def working_bytes(n_individuals: int, n_loci: int, K: int) -> int:
-    return component_bytes(n_individuals, _components(K)) * (K > 1 and n_loci >= _FEWEST_TO_CUT)
+    return component_bytes(n_individuals, _components(K)) * _may_cut(n_individuals, n_loci, K)
 
 
 def _excess(data: Genotypes, K: int) -> float:
@@ -55,7 +60,7 @@ class Sufficiency:
     def _measured(self) -> tuple[int, float] | None:
         """A number of loci that was seen to be enough for discrete ancestry, and θ there."""
         count = _FEWEST_LOCI
-        while self.K > 1 and len(self.loci) >= max(_FEWEST_TO_CUT, _LEAST_CUT * count):
+        while _may_cut(len(self.called), len(self.loci), self.K) and len(self.loci) >= _LEAST_CUT * count:
             with self.opened(self.loci[evenly(len(self.loci), count)]) as data:
                 excess = _excess(data, self.K)
             if count >= self._needed(excess, DISCRETE):

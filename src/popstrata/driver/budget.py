@@ -23,6 +23,8 @@ _MEGABYTE = 2**20
 # What the libraries and kernels take once loaded, and room for writing the results.
 _LOADED_BYTES, _LATER_BYTES = 200 * _MEGABYTE, 50 * _MEGABYTE
 _SHARE_OF_FREE = 0.8
+_SURVEY_BYTES = 100  # for each locus and individual
+_CHUNKS_A_THREAD = 5  # one that is read ahead, and the forms in which the present one is scanned
 _IMPORT_BYTES = (4 * _MEGABYTE, 64 * _MEGABYTE)
 
 
@@ -83,6 +85,14 @@ def divide(resources: Resources, shared: int, each_thread: int, work: str, other
     return Budget(threads, cap - needed - threads * each_thread)
 
 
+def plan_preparing(store: Store, layout: Layout, resources: Resources, step_bytes: int) -> Budget:
+    """For a step before sampling, whose memory is free again by the time that there are chains."""
+    shared = step_bytes + _SURVEY_BYTES * (store.n_loci + layout.n_individuals)
+    each_thread = _CHUNKS_A_THREAD * layout.sizes.max() + 1024 * layout.n_individuals
+    each_thread += 1500 * min(store.n_loci, 2**14)  # loci that are being thinned
+    return divide(resources, shared, int(each_thread), f"run ({store.description})", "")
+
+
 def lists_copies(settings: Settings) -> bool:
     return settings.K > 1 and (settings.ancestry == "admixed" or settings.use_populations == "known")
 
@@ -99,7 +109,9 @@ def plan(
     """Give up threads if need be. The mixed model and the ancestry loci count once they are known."""
     n_individuals, n_loci, n_alleles = layout.n_individuals, store.n_loci, int(store.allele_start[-1])
     groups, schedule = settings.chains * settings.K, Schedule(settings)
-    state = 8 * groups * n_alleles + settings.chains * (4 * n_alleles + 5 * n_loci) + 64 * n_loci
+    swept = 0 if panel is None else int(np.diff(store.allele_start)[panel].sum())
+    modelled = n_alleles if settings.ancestry_loci == "all" else swept
+    state = (8 * groups + 12 * settings.chains) * modelled + _SURVEY_BYTES * n_loci
     state += n_individuals * (64 * groups + 400 * (settings.K + 8))
     draws = settings.chains * (schedule.limit - schedule.burn_in) // settings.thin
     traces = draws * (100 + 40 * settings.K + 500 * labelled) * (settings.method != "point")
@@ -117,10 +129,11 @@ def plan(
         store.allele_start[stop] - store.allele_start[start] for start, stop, _ in layout.spans
     )
     each_thread = int(
-        4 * layout.sizes.max() + 48 * groups * chunk_alleles + 8 * n_individuals * (groups + settings.K + 16)
+        _CHUNKS_A_THREAD * layout.sizes.max()
+        + 48 * groups * chunk_alleles
+        + 8 * n_individuals * (groups + settings.K + 16)
     )
 
-    swept = 0 if panel is None else int(np.diff(store.allele_start)[panel].sum())
     if settings.ancestry == "admixed":
         fits = settings.chains if settings.method == "point" else 1
         alone, with_a_thread = (

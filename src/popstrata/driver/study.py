@@ -26,6 +26,7 @@ from popstrata.sampler.sets import SetSpace
 from popstrata.settings import Resources, Settings
 from popstrata.store import Store
 from popstrata.survey import Reason, Survey, survey
+from popstrata.survey.relatives import search_bytes
 from popstrata_kernels.arrays import F64, I64, Bool
 
 _SHARE_THAT_IS_LINKAGE, _TYPICAL_LOCI = 0.01, 50_000
@@ -114,17 +115,25 @@ class Planner:
             self._store, self._layout, settings, self._resources, self._labelled, model_bytes, panel
         )
 
+    def streams(self, step_bytes: int) -> Streams:
+        """For a step before sampling."""
+        return Streams(
+            self._store, budget.plan_preparing(self._store, self._layout, self._resources, step_bytes)
+        )
+
 
 def settle(store: Store, manifest: Manifest, resources: Resources, found: Survey | None) -> Survey:
     """Survey the genotypes if need be, make the manifest's open choices, and refuse what cannot run."""
     settings, planner = manifest.settings, Planner(store, manifest, resources)
     if found is None or choosing.is_open(manifest):
-        allowed = planner.budget(settings, choosing.working_bytes(manifest, store.n_loci))
+        planner.budget(settings)
+        steps = choosing.working_bytes(manifest, store.n_loci), search_bytes(len(store.samples), store.n_loci)
+        streams = planner.streams(max(steps))
         if found is None:
-            with Streams(store, allowed).opened(keep=False) as data:
+            with streams.opened(keep=False) as data:
                 thin = settings.ancestry_loci != "all"
                 found = survey(data, store.chromosomes.tolist(), thin=thin, autosomes=settings.autosomes)
-        found = choosing.decide(Streams(store, allowed), found, manifest)
+        found = choosing.decide(streams, found, manifest)
     largest = replace(manifest.settings, K=max([manifest.settings.K, *manifest.candidates.values]))
     planner.budget(largest, 0, found.panel)
     return found
@@ -142,15 +151,15 @@ def open_study(
 ) -> Iterator[Study]:
     """The cohort is made here, unless another process has made it."""
     settings, labels = manifest.settings, np.array(manifest.labels, np.int8)
-    searches = settings.correction != "none" and (labels != UNLABELLED).any()
+    step_bytes = structure.working_bytes(len(labels)) * (settings.correction != "none")
     planner = Planner(store, manifest, resources)
-    allowed = planner.budget(settings, structure.working_bytes(len(labels)) if searches else 0, found.panel)
+    allowed = planner.budget(settings, 0, found.panel)
     if (labels != UNLABELLED).any():
         with interrupts.at_once("before sampling"):
             components, groups = (
                 (cohort.components, [block.members for block in cohort.blocks])
                 if cohort
-                else find_groups(Streams(store, allowed), found, labels, settings)
+                else find_groups(planner.streams(step_bytes), found, labels, settings)
             )
             # Two kinds of block, three models of each and room to work. The design has more copies.
             columns = (

@@ -27,6 +27,7 @@ from popstrata_kernels import membership
 from popstrata_kernels.arrays import I8, Array
 
 _ADMIXED_COST = 8  # of a locus in a sweep, against its cost under discrete ancestry
+_SWEEPS_SHARE = 8  # however small the panel, signals are updated as if one locus in so many were swept
 
 
 def _model_of(settings: Settings) -> type[AncestryModel]:
@@ -86,6 +87,7 @@ class Chains:
             return DiseaseModel(self.ancestry)
         if settings.method == "paper":
             return PaperDisease(data, self.ancestry, labels, space, expected_sizes)
+        swept = self._data.n_loci * (_ADMIXED_COST if isinstance(self.model, AdmixedAncestry) else 1)
         return BayesDisease(
             data,
             self.ancestry,
@@ -94,7 +96,7 @@ class Chains:
             expected_sizes,
             settings.max_signals,
             self.schedule.shared_from,
-            self._data.n_loci * (_ADMIXED_COST if isinstance(self.model, AdmixedAncestry) else 1),
+            max(swept, data.n_loci // _SWEEPS_SHARE),
             adviser,
         )
 

@@ -34,6 +34,18 @@ class Relatives(NamedTuple):
     duplicates_only: bool
 
 
+def _most_loci(n_individuals: int) -> int:
+    blocks = np.clip(_MOST_GENOTYPES // (n_individuals * BLOCK_LOCI), _FEWEST_BLOCKS, _MOST_BLOCKS)
+    return int(blocks) * BLOCK_LOCI
+
+
+def search_bytes(n_individuals: int, n_loci: int) -> int:
+    """Two bits a genotype, a block more while they are transposed, and the lists of partners."""
+    return n_individuals * (
+        (min(n_loci, _most_loci(n_individuals)) + 2 * BLOCK_LOCI) // 4 + 16 * MOST_PARTNERS
+    )
+
+
 def _choose(counts: LocusCounts, loci: I64, n_individuals: int) -> I64:
     """The most telling loci, best first."""
     loci = loci[counts.diversity(loci) > 0]
@@ -49,8 +61,7 @@ def _choose(counts: LocusCounts, loci: I64, n_individuals: int) -> I64:
         worth *= counts.diversity(loci)
     # Near-equals are taken in an order that spreads any number of them over the genome.
     order = np.lexsort((np.arange(len(loci)) * (5**0.5 - 1) / 2 % 1, -np.round(20 * worth)))
-    blocks = np.clip(_MOST_GENOTYPES // (n_individuals * BLOCK_LOCI), _FEWEST_BLOCKS, _MOST_BLOCKS)
-    return loci[order[: blocks * BLOCK_LOCI]]
+    return loci[order[: _most_loci(n_individuals)]]
 
 
 def _read(data: Genotypes, loci: I64) -> U64:
