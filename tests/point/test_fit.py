@@ -144,6 +144,14 @@ def test_guesses_agree_where_structure_is_clear_and_scatter_where_it_is_not():
     assert error(*unclear[1:]) > 2 * error(*clear[1:])
 
 
+@pytest.mark.parametrize(("gain", "converged"), [(2.0, False), (0.05, True)])
+def test_many_loci_do_not_end_a_fit_that_still_climbs(gain, converged):
+    fit = started(stream_of(source_of(admixed(**KINDS["snps"])[0])))
+    fit.step()
+    fit.live_arrays()["recent"][:] = np.linspace(-gain, 0, 4) - 2e8
+    assert fit.converged == converged
+
+
 def test_a_rough_fit_gains_most_of_what_there_is():
     data = stream_of(source_of(admixed(**KINDS["microsatellites"])[0]))
     fit = started(data)

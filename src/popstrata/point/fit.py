@@ -15,6 +15,7 @@ from popstrata_kernels.newton import FLOOR, step_proportions
 MOST_STEPS = 1000
 _ROUGH_STEPS = 6
 _WINDOW, _RELATIVE_GAIN, _LEAST_GAIN = 3, 3e-8, 0.01
+_GAIN_AN_INDIVIDUAL = 5e-4  # more loci make ln L larger, but its ridges no steeper
 _CURVATURES_LAST = 8
 
 # A step's length as a share of Newton's, by how many steps in a row have fallen. Curvatures hold the
@@ -68,7 +69,8 @@ class PointFit:
         if len(self._frequencies) == 1 or self._falls[0] == len(_LENGTHS):
             return True
         gain = self.log_likelihood - float(self._recent[0])
-        return gain < max(_RELATIVE_GAIN * -self.log_likelihood, _LEAST_GAIN)
+        small = min(_RELATIVE_GAIN * -self.log_likelihood, _GAIN_AN_INDIVIDUAL * len(self._proportions))
+        return gain < max(small, _LEAST_GAIN)
 
     @property
     def finished(self) -> bool:
