@@ -2,12 +2,16 @@
 
 The inputs are hapmap3 at K = 3 to 7, and 2,000 simulated individuals at 100,000 common SNPs, with Dirichlet
 (0.3) proportions of five populations at an Fst of 0.05. All programs have their default settings, and one
-untimed run first. Each row gives the faster peer: the second is stopped once it has taken longer than the
-first.
+untimed run first. A peer is stopped once it has taken longer than the other, or three times as long as our
+command with its report. If both are stopped, the ratio is a lower bound, and answers and CPU times are
+compared with a fit that fastmixture2 finished beforehand, on one thread.
 """
 
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import asdict
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,14 +21,18 @@ import popstrata
 from benchmarks.field.measuring import FIRST_SEED, POPSTRATA, Bench, Row, command, function
 from benchmarks.peers import TooSlow
 from benchmarks.peers.admixture import PEERS, AdmixtureFit
+from popstrata.files import written_whole
 from popstrata_kernels.arrays import F64
 
-SIMULATED_K = 5
+SIMULATED_K, PATIENCE = 5, 3
 TINY = 100, 500
+FINISHER = "fastmixture2"
 
 
-def _size(bench: Bench) -> tuple[int, int]:
-    return (200, 2000) if bench.quick else (2000, 100_000)
+class Job(NamedTuple):
+    name: str
+    bed: Path
+    K: int
 
 
 def _simulated(bench: Bench, individuals: int, loci: int) -> Path:
@@ -47,9 +55,27 @@ def _simulated(bench: Bench, individuals: int, loci: int) -> Path:
     return bed
 
 
+def _jobs(bench: Bench) -> list[Job]:
+    individuals, loci = (200, 2000) if bench.quick else (2000, 100_000)
+    hapmap = [Job("hapmap3", bench.public / "hapmap3" / "hapmap3.bed", K) for K in range(3, 8)]
+    simulated = Job(f"{individuals:,} × {loci:,}", _simulated(bench, individuals, loci), SIMULATED_K)
+    return [simulated] if bench.quick else [*hapmap, simulated]
+
+
+def _finished(bench: Bench, job: Job) -> AdmixtureFit:
+    path = bench.inputs / f"{FINISHER}_{job.bed.parent.name}_K{job.K}.npz"
+    if not path.exists():
+        fit = PEERS[FINISHER](job.bed, job.K, 1, FIRST_SEED)
+        with written_whole(path) as partial, partial.open("wb") as file:
+            np.savez(file, **asdict(fit))
+    with np.load(path) as saved:
+        return AdmixtureFit(**{name: values[()] for name, values in saved.items()})
+
+
 def prepare(bench: Bench) -> None:
-    _simulated(bench, *_size(bench))
-    _from_python(bench, _simulated(bench, *TINY), SIMULATED_K)
+    jobs = _jobs(bench)[::-1]  # the longest first
+    with ProcessPoolExecutor(bench.threads) as pool:  # a process each, so that CPU times stay apart
+        list(pool.map(_finished, [bench] * len(jobs), jobs))
 
 
 def _from_python(bench: Bench, bed: Path, K: int) -> float:
@@ -60,10 +86,10 @@ def _from_python(bench: Bench, bed: Path, K: int) -> float:
     ).seconds
 
 
-def _from_the_shell(bench: Bench, bed: Path, K: int) -> AdmixtureFit:
+def _from_the_shell(bench: Bench, bed: Path, K: int, *options: str) -> AdmixtureFit:
     out = bench.scratch / "command"
     cost = command(
-        *(*POPSTRATA, "run", bed, "-K", K, "--method", "point", "--no-labels", "--no-report"),
+        *(*POPSTRATA, "run", bed, "-K", K, "--method", "point", "--no-labels", *options),
         *("--threads", bench.threads, "--seed", FIRST_SEED, "--out", out, "--overwrite"),
     )
     result = popstrata.load(out)
@@ -71,15 +97,16 @@ def _from_the_shell(bench: Bench, bed: Path, K: int) -> AdmixtureFit:
     return AdmixtureFit(proportions, result.summary["log_likelihood"], cost.seconds, cost.cpu_seconds)
 
 
-def _fastest_peer(bench: Bench, bed: Path, K: int) -> tuple[str, AdmixtureFit]:
-    fits: dict[str, AdmixtureFit] = {}
+def _fastest_peer(bench: Bench, job: Job, limit: float) -> tuple[str, AdmixtureFit] | None:
+    fastest = None
     for name, peer in PEERS.items():
-        limit = min((fit.seconds for fit in fits.values()), default=None)
         try:
-            fits[name] = peer(bed, K, bench.threads, FIRST_SEED, limit)
+            fit = peer(job.bed, job.K, bench.threads, FIRST_SEED, limit)
         except TooSlow:
             continue
-    return min(fits.items(), key=lambda pair: pair[1].seconds)
+        if fit.seconds < limit:
+            fastest, limit = (name, fit), fit.seconds
+    return fastest
 
 
 def _error(proportions: F64, truth: F64) -> float:
@@ -88,26 +115,40 @@ def _error(proportions: F64, truth: F64) -> float:
     return float(np.sqrt(squares[linear_sum_assignment(squares)].mean()))
 
 
-def _compare(bench: Bench, name: str, bed: Path, K: int, truth: F64 | None = None) -> Iterator[Row]:
-    ours, (peer, theirs) = _from_the_shell(bench, bed, K), _fastest_peer(bench, bed, K)
+def _answers(job: Job, ours: AdmixtureFit, theirs: AdmixtureFit) -> str:
     lead = (ours.log_likelihood - theirs.log_likelihood) / abs(theirs.log_likelihood)
     note = f"ln L {ours.log_likelihood:,.0f} against {theirs.log_likelihood:,.0f} ({lead:+.0e} of its size)"
-    if truth is not None:
-        note += f"; error in Q {_error(ours.proportions, truth):.4f} against "
-        note += f"{_error(theirs.proportions, truth):.4f}"
-    job = f"Point estimate, {name}, K = {K}"
-    yield Row(job, ours.seconds, peer, theirs.seconds, note=note)
-    yield Row(f"{job}, from Python", _from_python(bench, bed, K), peer, theirs.seconds)
+    if (path := job.bed.with_name("truth_membership.tsv")).exists():
+        truth = pd.read_csv(path, sep="\t").filter(like="proportion").to_numpy()
+        errors = _error(ours.proportions, truth), _error(theirs.proportions, truth)
+        note += "; error in Q {:.4f} against {:.4f}".format(*errors)
+    return note
+
+
+def _compare(bench: Bench, job: Job) -> Iterator[Row]:
+    ours = _from_the_shell(bench, job.bed, job.K, "--no-report")
+    reported = _from_the_shell(bench, job.bed, job.K)
+    seconds = PATIENCE * reported.seconds
+    if fastest := _fastest_peer(bench, job, seconds):
+        peer, theirs = fastest
+        seconds, bound, note = theirs.seconds, "", _answers(job, ours, theirs)
+    else:
+        peer, theirs, bound = "Both, stopped", _finished(bench, job), "A lower bound"
+        note = (
+            f"{bound}. To finish, {FINISHER} took {theirs.cpu_seconds / ours.cpu_seconds:.1f} times the CPU "
+            f"time; {_answers(job, ours, theirs)}"
+        )
+    name = f"Point estimate, {job.name}, K = {job.K}"
+    yield Row(name, ours.seconds, peer, seconds, note=note)
+    yield Row(f"{name}, with the report", reported.seconds, peer, seconds, note=bound)
+    yield Row(f"{name}, from Python", _from_python(bench, job.bed, job.K), peer, seconds, note=bound)
 
 
 def rows(bench: Bench) -> Iterator[Row]:
-    prepare(bench)
+    tiny = _simulated(bench, *TINY)
+    _from_python(bench, tiny, SIMULATED_K)
+    _from_the_shell(bench, tiny, SIMULATED_K)
     for peer in PEERS.values():
-        peer(_simulated(bench, *TINY), 2)  # so that its libraries are in the page cache, as ours are
-    if not bench.quick:
-        for K in range(3, 8):
-            yield from _compare(bench, "hapmap3", bench.public / "hapmap3" / "hapmap3.bed", K)
-    individuals, loci = _size(bench)
-    bed = _simulated(bench, individuals, loci)
-    truth = pd.read_csv(bed.with_name("truth_membership.tsv"), sep="\t").filter(like="proportion")
-    yield from _compare(bench, f"{individuals:,} × {loci:,}", bed, SIMULATED_K, truth.to_numpy())
+        peer(tiny, 2)  # so that its libraries are in the page cache, as ours are
+    for job in _jobs(bench):
+        yield from _compare(bench, job)
