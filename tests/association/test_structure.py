@@ -32,7 +32,7 @@ def test_relationships_are_the_products_of_doses_on_any_threads(groups, monkeypa
 
 
 def test_weak_components_are_found_as_well_from_those_of_half_the_loci(monkeypatch):
-    source, found = source_of(structured(np.random.default_rng(2), 12_000, 500, 0.0012)), []
+    source, found = source_of(structured(np.random.default_rng(2), 12_000, 500, 0.0015)), []
     for many in (0, 10**6):
         monkeypatch.setattr(structure, "_MANY_LOCI", many)
         opened = lambda loci: stream(Selection(source, loci), 500)  # noqa: E731

@@ -54,7 +54,7 @@ def test_families_are_named_where_ids_repeat(found, tmp_path):
 
 def test_summary_and_log(found, little, caplog):
     summary = quality.summary(found)
-    assert list(summary["left_out_of_ancestry"].values()) == [2, 1, 0, 0]
+    assert list(summary["left_out_of_ancestry"].values()) == [2, 1, 0, 0, 0]
     assert list(summary["related_pairs"].values()) == [1, 2, 0, 0]
     assert summary["individuals_with_much_missing"] == 1
     assert quality.reason_names(found)[[0, 1, -1]].tolist() == ["", "linked to a kept locus", "not autosomal"]

@@ -35,7 +35,7 @@ from popstrata_kernels.signals import (
 )
 
 _MERGED_GAIN, _HELD_GAIN, _STRONG_EFFECT = 5.0, 15.0, 1.5
-_NEGLIGIBLE_UNCERTAINTY, _PLAUSIBLE = 0.01, 0.01
+_NEGLIGIBLE_UNCERTAINTY, _PLAUSIBLE, _PROVEN = 0.01, 0.01, 10.0
 _LOCI_A_ROUND, _MOST_ROUNDS, _STEPS_A_REGROUPING = 2000, 12, 2
 _EFFECT_NUMBERS = np.arange(MAX_CELLS + 1)
 
@@ -186,7 +186,10 @@ class BayesDisease(DiseaseModel):
                     self._fit_baselines(chain)
         if self.prior is not None:
             held = np.where((disease.gains > _HELD_GAIN)[..., None], disease.signals[..., LOCI:], -1)
-            self._shortlist.refresh(held)
+            present = (disease.signals[..., SIZE] > 0) & (disease.gains > _MERGED_GAIN)
+            found = disease.signals[present]
+            log_odds = disease.gains[present] + [log_prior(self.prior, signal) for signal in found]
+            self._shortlist.refresh(held, found[log_odds < _PROVEN, LOCI:])
 
     def _fit_baselines(self, chain: int) -> None:
         """Jump to the clusters' own case shares, where they may differ, before a signal mimics them."""

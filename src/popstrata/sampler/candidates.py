@@ -22,6 +22,7 @@ LARGEST_SCANNED_SET = 3
 PER_SCAN, _LEADS = 48, 64
 _SHORTLIST, _PER_LIST, _TIMES_A_LOCUS = 256, 16, 3
 _MOST_EXCESS, _TEMPERING, _HELD_WEIGHT = 6.0, 0.7, 0.2
+_DOUBTFUL_WEIGHT, _FEWEST_LOCI_TO_LOSE_ONE = 300.0, 8192
 _ALIKE = 0.9  # groups that overlap this much share a scan
 
 
@@ -74,8 +75,12 @@ class Shortlist:
     def ready(self) -> bool:
         return bool(self._chances[0, 0, 0])
 
-    def refresh(self, held: I32) -> None:
-        """Scan each group whose members have changed. held[chain] are loci that need no proposing."""
+    def refresh(self, held: I32, doubtful: I32) -> None:
+        """Scan each group whose members have changed. held[chain] are loci that need no proposing.
+
+        `doubtful` are loci of signals that the data neither prove nor rule out. Those must come and go often
+        for the chains to converge, and in a large study are otherwise lost among the candidates.
+        """
         groups: list[Bool] = []
         group_of = {}
         for chain, scope in np.ndindex(*self._scanned.shape[:2]):
@@ -89,9 +94,11 @@ class Shortlist:
         for place, group in group_of.items():
             self._signals[place][:PER_SCAN], self._weights[place][:PER_SCAN] = found[group]
         self.number_scopes()
+        if self._data.n_loci >= _FEWEST_LOCI_TO_LOSE_ONE:
+            self._weights[_overlapping(self._signals, doubtful) & (self._weights > 0)] = _DOUBTFUL_WEIGHT
         for chain, loci in enumerate(held):
-            overlaps = np.isin(self._signals[chain, ..., signals.LOCI :], loci[loci >= 0]).any(axis=-1)
-            weights = self._weights[chain] * np.where(overlaps, _HELD_WEIGHT, 1)
+            needless = _overlapping(self._signals[chain], loci) & (self._weights[chain] < _DOUBTFUL_WEIGHT)
+            weights = self._weights[chain] * np.where(needless, _HELD_WEIGHT, 1)
             self._chances[chain] = weights / weights.sum()
 
     def set_leads(self, leads: list[dict[int, float]], like: I64) -> None:
@@ -114,6 +121,12 @@ class Shortlist:
 
     def number_scopes(self) -> None:
         self._signals[..., signals.SCOPE] = np.arange(self._signals.shape[1])[:, None]
+
+
+def _overlapping(candidates: I32, loci: I32) -> Bool:
+    """Negative loci are padding."""
+    result: Bool = np.isin(candidates[..., signals.LOCI :], loci[loci >= 0]).any(axis=-1)
+    return result
 
 
 def _alike(left: Bool, right: Bool) -> bool:
