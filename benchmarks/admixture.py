@@ -19,10 +19,10 @@ from threadpoolctl import threadpool_limits
 
 import popstrata
 from benchmarks import choice
+from benchmarks.markdown import markdown_table
 from benchmarks.paper import jobs, scores
 from benchmarks.paper.methods import METHODS, Method, Outcome
 from benchmarks.paper.scores import Record
-from benchmarks.paper.tables import markdown_table
 from benchmarks.peers import WORK
 from benchmarks.peers.admixture import PEERS
 from benchmarks.reproduce import run_missing

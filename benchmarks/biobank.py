@@ -5,14 +5,12 @@ python -m benchmarks.biobank --individuals 100000 --memory 2G
 
 import argparse
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 
 import popstrata
-from benchmarks.scaling import measure
+from benchmarks.field.large_runs import whole_run
 from tests.support.cohorts import draw_labels, siblings
 
 FAMILY, LOCI_AT_ONCE, CAUSAL, EFFECT = 4, 100, 50, 0.15
@@ -39,14 +37,17 @@ def main() -> None:
     parser.add_argument("--memory", default="2G")
     parser.add_argument("--corrections", nargs="+", default=["mixed", "none"])
     given = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, get_context("spawn")) as pool:
+    with tempfile.TemporaryDirectory() as folder:
         store = Path(folder, "study.h5")
-        pool.submit(make_store, store, given.individuals, given.loci).result()
+        make_store(store, given.individuals, given.loci)
         print(f"The causal locus is locus{CAUSAL + 1}.\n")
         print("| `--correction` | Seconds | Peak memory, MB | Sweeps | Inflation | Signals at 0.9 |")
         print("|---" * 6 + "|")
         for correction in given.corrections:
-            seconds, peak = measure(store, f"--correction {correction} --memory {given.memory}")
+            cost = whole_run(
+                store, Path(folder, "run"), 2, 2, "--correction", correction, "--memory", given.memory
+            )
+            seconds, peak = cost.seconds, cost.peak_bytes / 2**20
             summary = popstrata.load(Path(folder, "run")).summary
             signals = ", ".join(row["loci"] for row in summary["signals"] if row["probability"] >= 0.9)
             figures = round(seconds), round(peak), summary["sweeps"], summary["association"]["inflation"]

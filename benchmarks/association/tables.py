@@ -8,8 +8,8 @@ import pandas as pd
 from benchmarks.association import power, scores
 from benchmarks.association.experiments import POOLED_RIVALS
 from benchmarks.association.methods import METHODS, OURS, Outcome
+from benchmarks.markdown import markdown_table
 from benchmarks.paper.scores import CONFIDENT, mean, ratio
-from benchmarks.paper.tables import markdown_table
 from popstrata.simulation import accuracy
 
 LIKELY = 0.5

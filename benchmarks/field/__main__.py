@@ -7,7 +7,6 @@ import argparse
 import importlib
 import json
 import os
-import pkgutil
 import platform
 import re
 import sys
@@ -25,17 +24,17 @@ from threadpoolctl import threadpool_limits
 import popstrata
 from benchmarks import field
 from benchmarks.field.measuring import Bench, Row
-from benchmarks.paper.tables import markdown_table
+from benchmarks.markdown import markdown_table
 from benchmarks.peers import WORK, PeerError
 from popstrata.files import written_whole
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 
 
-def sections() -> dict[str, Any]:
-    names = [module.name for module in pkgutil.iter_modules(field.__path__) if module.name != "__main__"]
-    modules = {name: importlib.import_module(f"{field.__name__}.{name}") for name in names}
-    return {name: module for name, module in modules.items() if hasattr(module, "rows")}
+def sections() -> list[str]:
+    """They are not imported, so that one needs none of the others' libraries."""
+    paths = sorted(Path(__file__).parent.glob("*.py"))
+    return [path.stem for path in paths if "\ndef rows(" in path.read_text(encoding="utf-8")]
 
 
 def hardware() -> str:
@@ -101,8 +100,8 @@ def main() -> int:
     add(
         "--sections",
         nargs="+",
-        choices=list(known),
-        default=list(known),
+        choices=known,
+        default=known,
         metavar="NAME",
         help=", ".join(known),
     )
@@ -119,10 +118,11 @@ def main() -> int:
         path = work / f"{name}.json"
         try:
             if given.prepare or given.again or not path.exists():
-                getattr(known[name], "prepare", id)(bench)
+                module = importlib.import_module(f"{field.__name__}.{name}")
+                getattr(module, "prepare", id)(bench)
                 if given.prepare:
                     continue
-                measure(known[name], bench, path)
+                measure(module, bench, path)
         except PeerError as error:
             print(f"Skipping {name}. {error}", file=sys.stderr)
             failed = True

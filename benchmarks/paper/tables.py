@@ -1,9 +1,9 @@
 """The results as Markdown. Whatever has not been run yet shows as a dash."""
 
-from collections.abc import Iterable
 
 import pandas as pd
 
+from benchmarks.markdown import markdown_table
 from benchmarks.paper import scores
 from benchmarks.paper.experiments import ALL_SAMPLE_MODES, CLUSTERERS, NOT_RUN, OURS, POOLED_SIZES, RANKERS
 from benchmarks.paper.methods import METHODS
@@ -18,13 +18,6 @@ PUBLISHED = {
     "pca-corrected": (65, 34),
     "svm": (71, 13),
 }
-
-
-def markdown_table(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
-    header = list(header)
-    return "\n".join(
-        "| " + " | ".join(map(str, row)) + " |" for row in [header, ["---"] * len(header), *rows]
-    )
 
 
 def _title(method: str) -> str:
