@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.optimize import linear_sum_assignment
 
 from popstrata.driver.stream import ChunkStream, Layout
-from popstrata.formats.source import ReadOptions
+from popstrata.formats.read_options import ReadOptions
 from popstrata.importing import write_store
 from popstrata.point import PointFit, bytes_needed, first_guesses, rough_fit
 from popstrata.point.profile import pooled_frequencies, profile
