@@ -154,7 +154,7 @@ def _copy(tables: F32, cell: int, place: int, counts: F32, slot: int) -> None:
 
 @subroutine
 def _complete(pairs: F32, sizes: F32, gap: int, next_gap: int, counts: F32) -> None:
-    """Find the cells that have a class 0. It first stands for any class, and then the others are taken off."""
+    """Find the cells with a class 0. It first stands for any class, and then the others are taken off."""
     zero = simd.zeros(counts, _LANES)
     for group in range(counts.shape[0]):
         for label in range(2):
