@@ -31,6 +31,7 @@ from popstrata.formats import (
 from popstrata.formats.detect import check_readable, detect_format, is_store
 from popstrata.formats.labels import describe_labels
 from popstrata.formats.selection import Selection
+from popstrata.formats.sheets import report_spellings
 from popstrata.formats.source import MAX_INDIVIDUALS, MAX_LOCI, Source, check_size, counted, some
 from popstrata.genotypes import UNLABELLED, Samples
 from popstrata_kernels.arrays import I8
@@ -77,6 +78,7 @@ def write_store(
     selection = Selection(source, options, block_bytes, progress or (lambda *_: None))
     samples = selection.listed_samples()
     _report_repeats(samples)
+    report_spellings(samples.groups, "The genotype file")
     if labels_for is not None:
         samples = replace(samples, labels=labels_for(samples))
     elif source.label_problem:

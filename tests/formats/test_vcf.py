@@ -1,11 +1,17 @@
 import gzip
+import sys
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from popstrata.errors import InputError
 from popstrata.formats.detect import detect_format
-from tests.formats.helpers import DATA, Imported, needs_data
+from popstrata.formats.dosages import HardCaller
+from popstrata.formats.vcf import lines, records
+from popstrata.genotypes import pack
+from tests.formats.helpers import DATA, Imported, needs_data, unpack
 
 cyvcf2 = pytest.importorskip("cyvcf2")
 
@@ -52,6 +58,53 @@ def test_every_kind_of_call_in_every_container(tmp_path, block_bytes):
         result = Imported([path], tmp_path, block_bytes)
         assert result.genotypes == GENOTYPES
         assert (result.samples.ids, result.loci.names[1]) == (["a_1", "b", "c"], "1:9")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        MIXED.rstrip().encode(),
+        MIXED.replace("\n", " \n").encode("utf-8-sig"),
+        MIXED.replace("\n", "\t\r").encode("utf-16"),
+        MIXED.partition("<ID=1>\n")[2].encode(),
+    ],
+)
+def test_a_vcf_that_an_editor_has_saved(tmp_path, content):
+    (tmp_path / "x.vcf").write_bytes(content)
+    result = Imported([tmp_path / "x.vcf"], tmp_path)
+    assert (result.genotypes, result.samples.ids) == (GENOTYPES, ["a_1", "b", "c"])
+
+
+_ALLELES = st.sampled_from(["0", "0", "1", "1", ".", "2", "11", "01"])
+_CALLS = st.builds(str.join, st.sampled_from("/|"), st.lists(_ALLELES, min_size=1, max_size=2))
+_SITES = st.builds(
+    "{} {} {} AT {} GT:DP {} {}:7 {}:.".format,
+    *(st.sampled_from(cells) for cells in (["1", "é,2"], [0, 7, 2**33], [".", "a;b"])),
+    st.sampled_from([".", "C", "C,*", ",".join("A" * i + "G" for i in range(12))]),
+    *[_CALLS] * 3,
+)
+
+
+@settings(max_examples=150)
+@given(st.lists(_SITES, min_size=1, max_size=2))
+def test_the_quick_scan_agrees_with_htslib(sites):
+    path, text = Path("x.vcf"), vcf(*sites).partition("\tc\n")[2]
+    quick = lines._scanned(text, len(sites), 3, 0)
+    try:
+        slow = records.block(list(lines._parsed(path, text, 1, "", 3, HardCaller(None))), 0, "x")
+    except InputError:
+        assert quick is None
+        return
+    for name, values in vars(slow.loci).items():
+        assert getattr(quick.loci, name).tolist() == values.tolist()
+    assert unpack(*pack(quick), 3) == unpack(*pack(slow), 3)
+
+
+def test_plain_calls_need_no_library(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cyvcf2", None)
+    assert Imported([saved(tmp_path, vcf(GOOD))], tmp_path).genotypes == GENOTYPES[:1]
+    with pytest.raises(InputError, match="needs cyvcf2"):
+        Imported([saved(tmp_path, MIXED)], tmp_path)
 
 
 def test_files_are_joined_by_sample(tmp_path):
@@ -115,7 +168,7 @@ def test_no_cut_file_reads_short(tmp_path, capfd):
     ]
     for path in (plain, saved(tmp_path, MIXED, "x.vcf.gz"), *others):
         whole = path.read_bytes()
-        for lost in range(1, 29):  # 28 is bgzip's end mark, and 29 the whole last line
+        for lost in range(1 + (path == plain), 29):  # 28 is bgzip's end mark, and 29 the whole last line
             path.write_bytes(whole[:-lost])
             with pytest.raises(InputError, match=path.name):
                 Imported([path], tmp_path, format="vcf")

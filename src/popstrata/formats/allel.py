@@ -1,6 +1,7 @@
 """scikit-allel's HDF5 files, as its vcf_to_hdf5 writes them: whole, or in one group a chromosome."""
 
 import contextlib
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -89,7 +90,11 @@ def _checked_ids(path: Path, group: Any) -> list[str]:
                 f"{dataset.name} in {path} has {len(dataset):,} items, and {calls.name} needs {size:,}. "
                 + _AGAIN
             )
-    return numbered("sample", 0, shape[1]) if samples is None else list(_text(samples, slice(None)))
+    return (
+        numbered("sample", 0, shape[1])
+        if samples is None
+        else [unicodedata.normalize("NFC", name) for name in _text(samples, slice(None))]
+    )
 
 
 def _text(dataset: Any, rows: slice) -> Array:

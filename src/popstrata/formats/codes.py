@@ -1,6 +1,7 @@
 """Blocks from formats that name alleles by numbers, such as the lengths of microsatellites."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +10,26 @@ from popstrata.errors import InputError
 from popstrata.formats.source import MAX_ALLELES, loci_per_block, unplaced_loci
 from popstrata.formats.transposing import by_locus, tiles_of
 from popstrata.genotypes import CallBlock, offsets
-from popstrata_kernels.arrays import Array
+from popstrata_kernels.arrays import I8, I32, Array, Bool
 from popstrata_kernels.planes import ABSENT
 from popstrata_kernels.repacking import number_codes
+from popstrata_kernels.scanning import DECLINED, scan_integers
 
 BYTES_A_CODE = 24
 """At the peak of `code_block` and packing."""
+
+
+@cache
+def _marked(separators: bytes) -> Bool:
+    return np.isin(np.arange(256), list(separators))
+
+
+def integers(line: str, separators: bytes) -> tuple[I32, I8] | None:
+    """The values and the lengths of a line's cells, unless one is not an integer of up to 9 digits."""
+    text = np.frombuffer(f"{line}\n".encode(), np.uint8)
+    values, lengths = np.empty(len(text) // 2, np.int32), np.empty(len(text) // 2, np.int8)
+    count = scan_integers(text, _marked(separators), values, lengths)
+    return None if count == DECLINED else (values[:count], lengths[:count])
 
 
 def code_block(codes: Array, start: int, names: Sequence[str], source: str) -> CallBlock:

@@ -2,24 +2,23 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain, groupby, pairwise
+from itertools import chain, filterfalse, groupby, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from popstrata.errors import InputError
-from popstrata.formats.codes import blocks_of_rows
+from popstrata.formats.codes import blocks_of_rows, integers
 from popstrata.formats.source import Source, counted, dimensions, plain_samples
 from popstrata.formats.text import read_lines
 from popstrata.genotypes import CallBlock
-from popstrata_kernels.arrays import I64, Array
+from popstrata_kernels.arrays import I8, I32, I64, Array
 from popstrata_kernels.planes import ABSENT, MISSING
 
 _POP = re.compile(r"pop(?:ulation)?(?:\d*|[\s_:]+([^,]*))", re.IGNORECASE)
 _RECORD = re.compile(r"[^,]*,[\s,]*\d+\b")
-_NOT_DIGITS = re.compile(r"[^0-9 \t,;]")
-_SPACES = str.maketrans("\t,;", "   ")
+_GENOTYPE = re.compile(r"[0-9]{0,9}")
 _LONG_LINE, _MOST_LONG_LINES = 200, 50
 
 
@@ -27,8 +26,8 @@ class _Record(NamedTuple):
     line: int
     population: tuple[int, str]  # its number, and any name after Pop
     name: str
-    values: I64  # each genotype as one number
-    digits: I64
+    values: I32  # each genotype as one number
+    digits: I8
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
@@ -64,12 +63,13 @@ def open_genepop(path: Path, ploidy: int | None, scratch: Path) -> Source:
         ids.append(record.name)
         populations.append(record.population)
     width = widths.settled()
-    diploid, base = width > 3, np.where(width % 3, 100, 1000)
+    haploid, base = np.flatnonzero(width <= 3), np.where(width % 3, 100, 1000).astype(np.int32)
 
     def codes(record: _Record) -> Array:
-        pair = np.column_stack(np.divmod(record.values, base)[::-1])
-        pair[pair == 0] = MISSING
-        pair[~diploid, 1] = ABSENT
+        pair = np.empty((len(names), 2), np.int16)
+        pair[:, 1], pair[:, 0] = np.divmod(record.values, base)
+        pair += (pair == 0) * np.int16(MISSING)
+        pair[haploid, 1] = ABSENT
         return pair
 
     def blocks(block_bytes: int) -> Iterator[CallBlock]:
@@ -125,14 +125,14 @@ def _locus_names(path: Path, header: list[tuple[int, str]], first: _Record) -> l
 
 
 def _records(path: Path, first_pop: int) -> Iterator[_Record]:
-    population, begun, name, parts = (0, ""), 0, "", list[str]()
+    population, begun, name, parts = (0, ""), 0, "", list[tuple[I32, I8]]()
     # A last Pop ends the last record.
     for number, line in chain(_lines(path), [(first_pop, "Pop")]):
         if number < first_pop:
             continue
         pop = _POP.fullmatch(line)
         if begun and (pop or "," in line):
-            yield _Record(begun, population, name, *_numbers(" ".join(parts)))
+            yield _Record(begun, population, name, *map(np.concatenate, zip(*parts, strict=True)))
             begun = 0
         if pop:
             population = population[0] + 1, (pop[1] or "").strip()
@@ -140,26 +140,15 @@ def _records(path: Path, first_pop: int) -> Iterator[_Record]:
         if "," in line:
             (name, _, line), begun, parts = line.partition(","), number, []
             name = name.strip()
-        if not begun or _NOT_DIGITS.search(line):
-            word = next(filter(_NOT_DIGITS.search, line.split()), line) if begun else line
+        if not begun or "-" in line or (numbers := integers(line, b" \t,;")) is None:
+            word = next(filterfalse(_GENOTYPE.fullmatch, re.split("[ \t,;]", line))) if begun else line
             raise InputError(
                 f"{path}, line {number}: {word[:40]!r} is not a genotype. Write each individual as its ID, a "
                 "comma, and genotypes such as 0103 or 152156, with zeros where they are missing."
             )
-        parts.append(line)
+        parts.append(numbers)
     if not parts:
         raise InputError(f"{path} has no individuals below Pop. Copy or export it again.")
-
-
-def _numbers(text: str) -> tuple[I64, I64]:
-    """The value and the length of each run of digits. Only the last 7 digits of a longer one count."""
-    digits = np.frombuffer(f" {text.translate(_SPACES)} ".encode(), np.uint8) - np.uint8(ord("0"))
-    edges = np.flatnonzero(np.diff(digits < 10))
-    ends, lengths = edges[1::2], edges[1::2] - edges[::2]
-    values = np.zeros(len(ends), np.int64)
-    for place in range(min(lengths.max(initial=0), 7)):
-        values += digits.take(ends - place, mode="clip") * (lengths > place) * np.int64(10**place)
-    return values, lengths
 
 
 class _Widths:
@@ -178,12 +167,14 @@ class _Widths:
                 f"{counted(len(self._names), 'locus', 'loci')}. Write zeros for one that is missing, and "
                 "a comma after each ID."
             )
+        if np.array_equal(digits, self._width) and (self._like_haploid or 3 not in digits):
+            return  # it can show nothing new
         self._zeros = np.maximum(self._zeros, digits * ~called)
         if self._ploidy == 2:  # leading zeros may be lost
             digits = np.where(digits > 6, digits, np.where(np.maximum(digits, self._width) > 4, 6, 4))
         self._width = np.where(called & ((self._width == 0) | (self._ploidy == 2)), digits, self._width)
         allowed = (2, 3) if self._ploidy == 1 else (2, 3, 4, 6)
-        if (odd := called & ((digits != self._width) | ~np.isin(digits, allowed))).any():
+        if (odd := called & ((digits != self._width) | ~np.isin(np.arange(10), allowed)[digits])).any():
             j = int(odd.argmax())
             expected = self._width[j] if self._width[j] in allowed else " or ".join(map(str, allowed))
             raise InputError(

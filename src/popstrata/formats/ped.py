@@ -134,5 +134,7 @@ def _check_alleles(alleles: set[str], ped: Path) -> None:
             f"{ped} has the alleles 0 and 1, but in a ped 0 means missing. "
             "Write the alleles as 1 and 2, as plink --recode 12 does."
         )
+    if joined := sorted(allele for allele in alleles if "," in allele or ";" in allele):
+        raise InputError(f"{ped} has the allele {joined[0][:40]!r}. Put only spaces or tabs between alleles.")
     if doubtful := sorted(alleles & {"N", "-"}):
         log.warning("%s has %s, read as an allele. Write 0 if it means missing", ped, " and ".join(doubtful))

@@ -136,7 +136,13 @@ def _allele_counts(pvar: Path, alt: int) -> I64:
 def _loci(pvar: Path, columns: list[str], step: int) -> Iterator[tuple[int, Loci]]:
     width, start, rows = len(columns), 0, plink.rows(pvar)
     titles = ["position" if name == "POS" else name for name in columns]
-    while lines := [" ".join(line.split(None, width)[:width]) for line in islice(rows, step)]:
+
+    def needed(line: str) -> str:
+        # A space within a cell must not push a needed one out, and so go unnoticed.
+        cells = line.split("\t", width)
+        return " ".join((cells if len(cells) >= width and all(cells) else line.split(None, width))[:width])
+
+    while lines := list(map(needed, islice(rows, step))):
         table, positions = plink.locus_table(pvar, lines, start, titles)
         names, refs, alts = (table[:, columns.index(name)] for name in ("ID", "REF", "ALT"))
         alleles = [[ref, *alt.split(",")] for ref, alt in zip(refs, alts, strict=True)]

@@ -6,13 +6,14 @@ from collections import defaultdict
 from pathlib import Path
 
 from popstrata.errors import InputError
+from popstrata.formats.labels import MISSING_WORDS
 from popstrata.formats.sheets import Column
 from popstrata.formats.source import counted, plain_samples, some
 from popstrata.formats.table import Table, read_table
 from popstrata.formats.text import read_lines
 
 log = logging.getLogger("popstrata")
-_NO_ALLELE = {"", ".", "?", "NA", "N/A", "#N/A", "NaN", "nan", "-9"}
+_NO_ALLELE = MISSING_WORDS - {"-"} | {"-9"}
 
 
 def read_recessives(path: Path, loci: list[str]) -> list[str]:
@@ -29,7 +30,7 @@ def read_recessives(path: Path, loci: list[str]) -> list[str]:
     lines, known = defaultdict(list), set(loci)
     for line, cells in table.rows:
         lines[cells[of_locus]].append(line)
-    alleles = {line: "" if cells[of_allele] in _NO_ALLELE else cells[of_allele] for line, cells in table.rows}
+    alleles = {line: _allele(cells[of_allele]) for line, cells in table.rows}
     if strangers := [name for name in lines if name not in known and alleles[lines[name][0]]]:
         found = counted(len(strangers), "locus", "loci")
         log.warning("%s names %s that the genotypes lack: %s", path, found, some(strangers))
@@ -37,6 +38,12 @@ def read_recessives(path: Path, loci: list[str]) -> list[str]:
     if not any(result):
         raise InputError(f"{path} gives no locus an allele. Fill in its column of alleles.")
     return result
+
+
+def _allele(cell: str) -> str:
+    """pandas writes 152 as 152.0 in a column that has empty cells."""
+    name = re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell)
+    return "" if name.casefold() in _NO_ALLELE else name
 
 
 def _columns(path: Path, table: Table) -> tuple[int, int]:

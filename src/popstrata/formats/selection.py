@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from popstrata.blocks import PackedBlock, of_individuals, of_loci, packed
 from popstrata.errors import InputError
 from popstrata.formats.lists import listed_loci, listed_samples
 from popstrata.formats.read_options import ReadOptions
-from popstrata.formats.regions import Regions, read_chromosomes, read_regions
+from popstrata.formats.regions import Regions, plink_numbers, read_chromosomes, read_regions
 from popstrata.formats.source import MAX_LOCI, Source, check_size, counted, some
 from popstrata.genotypes import Loci, Samples
 from popstrata_kernels.arrays import F64, I64, Bool
@@ -130,8 +131,21 @@ class Selection:
             self._narrow(kept, listed != (flag in _LEAVING_OUT), flag)
         for flag, regions in self._regions.items():
             self._chromosomes |= dict.fromkeys(loci.chromosomes)
+            if regions.may_mean(set(loci.chromosomes)):
+                regions.rename(self._plink_numbers)
             self._narrow(kept, regions.holds(loci) != (flag in _LEAVING_OUT), flag)
         return kept
+
+    @cached_property
+    def _plink_numbers(self) -> dict[str, str]:
+        """23 is X in human files and an autosome in cattle, so this takes a pass over all the names."""
+        sizes: Counter[str] = Counter()
+        for block in self._source.blocks(self._block_bytes):
+            sizes.update(block.loci.chromosomes)
+            self._progress(self._n_read, self._source.n_loci)
+        if numbers := plink_numbers(sizes):
+            log.info("X, Y, XY and MT are selected as chromosomes 23 to 26. If that is wrong, give numbers.")
+        return numbers
 
     def _narrow(self, kept: Bool, passes: Bool, flag: str) -> None:
         self._lost_loci[flag] += int((kept & ~passes).sum())

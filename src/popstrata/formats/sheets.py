@@ -66,15 +66,19 @@ def read_groups(path: Path, column: str | None, samples: Samples) -> list[str]:
         raise InputError(
             f"{sheet.name} is empty for every individual. Choose another with --populations-name."
         )
+    report_spellings(groups, sheet.name)
+    found, unknown = counted(len(set(groups) - {""}), "population"), counted(groups.count(""), "individual")
+    log.info("%s gives %s, and none for %s", sheet.name, found, unknown)
+    return groups
+
+
+def report_spellings(groups: list[str], source: str) -> None:
     spellings = defaultdict(list)
     for group in dict.fromkeys(groups):
         spellings[unicodedata.normalize("NFKC", group).casefold().rstrip(".")].append(group)
     for alike in spellings.values():
         if len(alike) > 1:
-            log.warning("%s has %s, which count as different populations", sheet.name, " and ".join(alike))
-    found, unknown = counted(len(set(groups) - {""}), "population"), counted(groups.count(""), "individual")
-    log.info("%s gives %s, and none for %s", sheet.name, found, unknown)
-    return groups
+            log.warning("%s has %s, which count as different populations", source, " and ".join(alike))
 
 
 def _read_column(path: Path, column: str | None, samples: Samples, option: str) -> Column:

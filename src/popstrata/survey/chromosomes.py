@@ -34,7 +34,7 @@ _KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()
 _DECORATION = re.compile(r"^CHR(?:OM(?:OSOME)?)?[_-]?|_\w+_(?:RANDOM|ALT|FIX)$")
 
 
-def _numbered_as_human(sizes: dict[int, int]) -> bool:
+def numbered_as_human(sizes: dict[int, int]) -> bool:
     """Numbers end by 26, and 24 to 26 have few loci, as Y, XY and MT do."""
     usual = sizes.get(23) or np.median([size for number, size in sizes.items() if number < 23] or [0])
     return max(sizes) <= 26 and all(2 * sizes.get(number, 0) < usual for number in (24, 25, 26))
@@ -47,7 +47,7 @@ def chromosome_kinds(names: list[str], sizes: I64, autosomes: int | None) -> I8:
     kinds = [Kind.AUTOSOME if roman and name == "X" else _KINDS.get(name, Kind.AUTOSOME) for name in plain]
     numbers = {place: int(name) for place, name in enumerate(plain) if name.isdecimal()}
     if autosomes is None and Kind.X not in kinds and max(numbers.values(), default=0) > _HUMAN_AUTOSOMES:
-        if _numbered_as_human({number: int(sizes[place]) for place, number in numbers.items()}):
+        if numbered_as_human({number: int(sizes[place]) for place, number in numbers.items()}):
             autosomes = _HUMAN_AUTOSOMES
             decision = "Chromosomes from 23 on are read as human X, Y, XY and MT"
         else:
