@@ -60,8 +60,12 @@ def _cap(resources: Resources) -> int:
     )
 
 
+def spare_bytes(resources: Resources) -> int:
+    return _cap(resources) - _overhead()
+
+
 def import_bytes(resources: Resources) -> int:
-    return int(np.clip((_cap(resources) - _overhead()) // 4, *_IMPORT_BYTES))
+    return int(np.clip(spare_bytes(resources) // 4, *_IMPORT_BYTES))
 
 
 @dataclass(frozen=True)
