@@ -68,7 +68,9 @@ class CallBlock:
 
 def offsets(counts: Array | Sequence[int]) -> I64:
     """Where each of several consecutive runs starts, and where the last one ends."""
-    return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
+    starts = np.zeros(np.size(counts) + 1, np.int64)
+    starts[1:] = counts
+    return np.cumsum(starts, out=starts)
 
 
 def pack(block: CallBlock) -> tuple[Loci, Planes]:

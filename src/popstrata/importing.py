@@ -60,12 +60,13 @@ def write_store(
     block_bytes: int,
     labels_for: Callable[[Samples], I8] | None = None,
     progress: Callable[[int, int | None], None] | None = None,
+    check_room: Callable[[int], None] = lambda _: None,
 ) -> None:
     """Import paths, or an array, to a store at `out`, with about `block_bytes` of working memory.
 
     `labels_for` is called before the genotypes are read, and its result replaces the input's own labels.
     Without it, own labels that are not case/control are an error. `progress` gets the loci done and, where
-    it is known, their total.
+    it is known, their total. `check_room` gets the fewest loci that the store will have, as that grows.
     """
     if out.exists() and any(file.exists() and out.samefile(file) for file in input_files(inputs)):
         raise InputError(f"{out} is one of the inputs. Choose another name for the store.")
@@ -75,7 +76,14 @@ def write_store(
     log.info("Reading %s", source.description)
     check_size(source.description, len(source.samples), MAX_INDIVIDUALS, "individuals")
     check_size(source.description, source.n_loci or 0, MAX_LOCI, "loci")
-    selection = Selection(source, options, block_bytes, progress or (lambda *_: None))
+    check_room(0 if options.selects else source.n_loci or 0)
+
+    def advanced(done: int, total: int | None) -> None:
+        check_room(selection.n_passed)
+        if progress:
+            progress(done, total)
+
+    selection = Selection(source, options, block_bytes, advanced)
     samples = selection.listed_samples()
     _report_repeats(samples)
     report_spellings(samples.groups, "The genotype file")
@@ -99,7 +107,7 @@ def write_store(
     log.info(
         "Read %s at %s: %s",
         counted(len(samples), "individual"),
-        counted(len(selection.places()[0]), "locus", "loci"),
+        counted(selection.n_passed, "locus", "loci"),
         describe_labels(samples.labels) if labelled else "no labels",
     )
 

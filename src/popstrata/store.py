@@ -24,6 +24,8 @@ from popstrata_kernels.planes import Planes
 
 FORMAT = "popstrata store"
 VERSION = 2
+BYTES_A_LOCUS = 110
+"""At the peak of `write`, if it has to sort."""
 _CHUNK_BYTES = 1 << 18
 _HASH_BYTES = 1 << 20
 
@@ -190,7 +192,7 @@ def write(
             index, chromosomes = _write_blocks(writer, blocks)
         chromosome = index.pop("chromosome")
         order = np.lexsort((index["loci/positions"], chromosome))
-        if (np.diff(order) < 0).any():
+        if (order[1:] < order[:-1]).any():
             with written_whole(partial) as ordered, _created(ordered) as writer:
                 with h5py.File(partial, "r", locking=False, rdcc_nbytes=0) as unordered:
                     for name, counts in _RAGGED.items():
@@ -199,10 +201,11 @@ def write(
         description, in_input, n_in_input = (
             (source, np.arange(len(order)), len(order)) if isinstance(source, str) else source()
         )
-        chosen = np.bincount(in_input, minlength=n_in_input) > 0
+        chosen = np.zeros(n_in_input, np.bool_)
+        chosen[in_input] = True
         with h5py.File(partial, "r+", locking=False) as file:
-            for name, values in index.items():
-                file[name] = offsets(values) if name.endswith("_start") else values
+            for name in list(index):
+                file[name] = offsets(index.pop(name)) if name.endswith("_start") else index.pop(name)
             file["loci/input_index"] = offsets(chosen)[in_input[order]]
             file["loci/chosen"] = chosen[:0] if chosen.all() else chosen
             file["loci/chromosomes"] = _encode(chromosomes)
@@ -264,16 +267,22 @@ def _write_blocks(
             {
                 "chromosome": np.repeat(np.array(run_numbers, np.int32), np.diff(runs)),
                 "loci/positions": loci.positions.astype(np.int64),
-                "loci/name_start": np.diff(_item_start(names)),
-                "genotypes/allele_name_start": np.diff(_item_start(alleles)[loci.allele_start]),
-                "genotypes/plane_start": np.diff(planes.plane_start),
-                "genotypes/allele_start": np.diff(planes.allele_start),
+                "loci/name_start": _counts(_item_start(names)),
+                "genotypes/allele_name_start": _counts(_item_start(alleles)[loci.allele_start]),
+                "genotypes/plane_start": _counts(planes.plane_start),
+                "genotypes/allele_start": _counts(planes.allele_start),
                 "genotypes/ploidy": planes.ploidy,
                 "genotypes/allele": planes.allele,
                 "genotypes/copies": planes.copies,
             }
         )
     return {name: np.concatenate([p.pop(name) for p in pieces]) for name in list(pieces[0])}, list(numbers)
+
+
+def _counts(starts: I64) -> Array:
+    """In the smallest signed type, since every locus's is held until the end."""
+    counts = np.diff(starts)
+    return counts.astype(np.min_scalar_type(-1 - counts.max(initial=0)))
 
 
 def _copy_in_order(source: Any, writer: _Writer, start: I64, order: I64, block_bytes: int) -> None:

@@ -11,6 +11,9 @@ from hypothesis import strategies as st
 import popstrata
 from popstrata.errors import InputError
 from popstrata.formats import source, table, text
+from popstrata.formats.covariates import read_covariates
+from popstrata.formats.recessives import read_recessives
+from popstrata.formats.sheets import read_groups, read_labels
 from tests.formats import writers
 from tests.formats.helpers import DATA, Imported, named, needs_data
 from tests.formats.writers import BINARIES, CODES, IDS, NAMES, TEXTS, saved
@@ -22,7 +25,7 @@ def written(folder, name, compressed=False):
     if name in BINARIES:
         pytest.importorskip(BINARIES[name][0])
         return BINARIES[name][1](folder)
-    if "VCF" in name:
+    if "dosages" in name:
         pytest.importorskip("cyvcf2")
     files = TEXTS[name].items()
     return saved(folder, {file + ".gz" * (compressed and isinstance(own, str)): own for file, own in files})
@@ -137,6 +140,67 @@ def test_a_damaged_list_gives_a_result_or_a_message(tmp_path, option):
             assert "list.txt" in str(error) or f"--{option}" in str(error)  # noqa: PT017
 
     check()
+
+
+SAMPLES = source.plain_samples(IDS)
+SHEET = writers.table(
+    [["id", "status", "age", "site"]]
+    + [[IDS[i], writers.LABELS[i], 30.5 + i % 5, writers.GROUPS[i]] for i in range(writers.N)],
+    ",",
+)
+MAINPARAMS = "#define NUMINDS 21\n#define NUMLOCI 30\n#define ONEROWPERIND 1\n"
+MAINPARAMS += "#define LABEL 1\n#define POPDATA 1 // sites\n"
+SHEETS = {
+    "labels": (SHEET, lambda path: read_labels(path, "status", SAMPLES)),
+    "populations": (SHEET, lambda path: read_groups(path, "site", SAMPLES)),
+    "covariates": (SHEET, lambda path: read_covariates(path, None, SAMPLES).values),
+    "recessives": ("locus,allele\nrs1,4\nrs4,\nrs7,2\n", lambda path: read_recessives(path, NAMES)[:21]),
+    "mainparams": (
+        MAINPARAMS,
+        lambda path: (
+            Imported(
+                [written(path.parent, "STRUCTURE in one row")], path.parent, mainparams=str(path)
+            ).samples
+        ),
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", SHEETS)
+def test_a_damaged_sheet_gives_a_result_or_a_message(tmp_path, kind):
+    whole, read = SHEETS[kind]
+    assert len(read(saved(tmp_path, {"sheet.txt": whole}))) == writers.N
+
+    @settings(max_examples=40)
+    @given(st.data())
+    def check(data):
+        try:
+            assert len(read(saved(tmp_path, {"sheet.txt": damaged(whole.encode(), data)}))) > 0
+        except InputError as error:
+            assert str(tmp_path) in str(error)  # noqa: PT017
+
+    check()
+
+
+def test_what_spreadsheets_and_pandas_do_to_cells(tmp_path, caplog):
+    sheet = saved(tmp_path, {"r.csv": "locus,allele\nrs1,4.0\nrs4,n/a\nrs7,-\n"})
+    assert read_recessives(sheet, NAMES)[:3] == ["4", "", "-"]
+    Imported(
+        [saved(tmp_path, {"x.csv": TEXTS["GenAlEx"]["x.csv"].replace("ind3,north", "ind3,North")})], tmp_path
+    )
+    assert "north and North, which count as different" in caplog.text
+    with pytest.raises(InputError, match=r"the allele '\d,'"):
+        Imported(
+            [saved(tmp_path, writers.PED | {"x.ped": writers.PED["x.ped"].replace("\n", ",\n")})], tmp_path
+        )
+    pytest.importorskip("pgenlib")
+    with pytest.raises(InputError, match=r"x\.pvar, line 12: 6 columns"):
+        Imported([writers.pgen(tmp_path, writers.PVAR.replace("\t1000\t", "\t1 000\t"))], tmp_path)
+
+
+def test_loci_that_would_outgrow_the_memory_are_refused_at_once(tmp_path):
+    with pytest.raises(InputError, match=r"import of 400,000,000 loci needs about .* Give --memory"):
+        popstrata.import_(np.broadcast_to(np.int8(0), (5, 400_000_000)), out=tmp_path / "s.h5", memory="8G")
 
 
 @pytest.mark.parametrize("name", ["ped", "GENEPOP", "GenAlEx", "STRUCTURE from dartR"])

@@ -129,6 +129,14 @@ def test_bad_selections(tmp_path, options, message):
         Imported([saved(tmp_path, BED)], tmp_path, **options)
 
 
+@pytest.mark.parametrize(("last", "kept"), [("23", 20), ("29", 30)])
+def test_x_is_chromosome_23_only_where_the_numbers_are_human(tmp_path, last, kept):
+    bim = re.sub(r"(?m)^3\t", "23\t", BED["x.bim"]).replace("23\trs88", f"{last}\trs88")
+    path = saved(tmp_path, BED | {"x.bim": bim})
+    assert Imported([path], tmp_path, 9000, not_chr="X,Y").shape == (N, kept)
+    assert Imported([path], tmp_path, 9000, region="1:100,chrX:100-200").shape == (N, 3 if kept < L else 1)
+
+
 def test_what_matches_nothing_is_said(tmp_path, caplog):
     Imported([saved(tmp_path, BED)], tmp_path, remove=["IND1"], exclude=["RS1"], not_chr="X")
     for words in (

@@ -73,6 +73,23 @@ DIALECTS = {
 }
 
 
+@pytest.mark.parametrize(
+    "dialect", ["ipyrad", "fastStructure", "numbered individuals", "one row", "one row with a flag"]
+)
+def test_long_rows(tmp_path, dialect):
+    alleles, leading, arguments = DIALECTS[dialect]
+    codes = np.tile(simulated(alleles), (1, 25, 1))
+    lines = text(codes, leading, **arguments).splitlines()
+    assert imported(tmp_path, "\n".join(lines)).genotypes == named(codes)
+    *before, last = lines[20].rsplit(None, 1)
+    lines[20] = f"{before[0]} {last}.0"
+    assert imported(tmp_path, "\n".join(lines)).genotypes == named(codes)
+    for slip in ("-70", "1x"):
+        lines[20] = f"{before[0]} {slip}"
+        with pytest.raises(InputError, match=f"line 21, column {len(lines[20].split())}: '{slip}' is not"):
+            imported(tmp_path, "\n".join(lines), missing_code=arguments.get("missing", -9))
+
+
 @pytest.mark.parametrize("dialect", DIALECTS)
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_dialects_need_no_option(tmp_path, dialect, seed):

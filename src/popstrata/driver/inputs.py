@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from popstrata.candidates import Candidates
-from popstrata.driver.budget import import_bytes
+from popstrata.driver.budget import import_bytes, spare_bytes
 from popstrata.driver.interrupts import Interrupts
 from popstrata.driver.manifest import Manifest
 from popstrata.driver.progress import Progress
@@ -28,13 +28,14 @@ from popstrata.importing import input_files, own_store, write_store
 from popstrata.sampler.candidates import LARGEST_SCANNED_SET
 from popstrata.sampler.sets import SetSpace
 from popstrata.settings import Resources, Settings, Sheets
-from popstrata.store import Store
+from popstrata.store import BYTES_A_LOCUS, Store
 from popstrata_kernels.arrays import I8
 
 log = logging.getLogger("popstrata")
 
 MOST_SETS_A_SEARCH, MOST_SETS_A_RUN = 2e10, 2e13
 """At tens of nanoseconds a set or more: about an hour, and about a month."""
+_SMALL_INDEX_BYTES = 1 << 25  # within what the budget sets aside for results
 
 
 @dataclass(frozen=True)
@@ -116,8 +117,29 @@ def import_to(
         progress.show(done, total)
 
     write_store(
-        source, path, options, block_bytes=import_bytes(resources), labels_for=labels_for, progress=show
+        source,
+        path,
+        options,
+        block_bytes=import_bytes(resources),
+        labels_for=labels_for,
+        progress=show,
+        check_room=_room_checker(resources),
     )
+
+
+def _room_checker(resources: Resources) -> Callable[[int], None]:
+    """Genotypes are streamed, but a store's index is held whole."""
+    room = max(spare_bytes(resources), _SMALL_INDEX_BYTES)
+
+    def check(n_loci: int) -> None:
+        if (needed := n_loci * BYTES_A_LOCUS) > room:
+            raise InputError(
+                f"An import of {n_loci:,} loci needs about {needed >> 20:,}M of memory for their index, and "
+                f"has {room >> 20:,}M to spare. Give --memory with more, or select loci with --chr, "
+                "--extract or --maf."
+            )
+
+    return check
 
 
 def groups_of(samples: Samples, sheets: Sheets, given: Any) -> list[str]:

@@ -61,7 +61,7 @@ class Selection:
         self._matched: Counter[str] = Counter()
         self._chromosomes: dict[str, None] = {}
         self._places: list[I64] = []
-        self._n_read = 0
+        self._n_read = self.n_passed = 0
 
     def listed_samples(self) -> Samples:
         """After --keep and --remove."""
@@ -102,6 +102,7 @@ class Selection:
                 block, places = of_loci(block, np.flatnonzero(kept)), places[kept]
             if len(places):
                 self._places.append(places)
+                self.n_passed += len(places)
                 yield block
         self._check()
 
