@@ -1,7 +1,7 @@
 """Importing: its cost beside PLINK 2 and cyvcf2, and how that grows with each format's file.
 
 The genotypes are PLINK 2's `--dummy`, with 1% missing. Beside a peer, each whole command is timed, best of
-three, with the input in the page cache. Ours syncs the store to disk, and PLINK does not sync its pgen.
+two, with the input in the page cache. Ours syncs the store to disk, and PLINK does not sync its pgen.
 For growth, one process a format imports a study of the usual size, one with ten times the loci and one with
 ten times the individuals, under `--memory`. It reports the CPU time of each and its own peak memory.
 """
@@ -11,7 +11,7 @@ import re
 import resource
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import popstrata
@@ -29,8 +29,8 @@ Shape = tuple[int, int]
 
 
 def _large(bench: Bench) -> tuple[Shape, Shape]:
-    """Of the bed and of the VCF. At full size the bed has 1 GB, and so has the VCF's text."""
-    return ((10_000, 8_000), (2_500, 2_000)) if bench.quick else ((10_000, 400_000), (2_500, 100_000))
+    """Of the bed and of the VCF. At full size the bed has 1 GB, and the VCF's text 400 MB."""
+    return ((10_000, 8_000), (2_500, 2_000)) if bench.quick else ((10_000, 400_000), (2_500, 40_000))
 
 
 def _shapes(bench: Bench, name: str) -> list[Shape]:
@@ -58,21 +58,20 @@ def _import(path: Path, out: Path, **options: str) -> Path:
     return popstrata.import_(path, out=out, overwrite=True, quiet=True, **options)
 
 
-def _best(costs: Iterator[Cost]) -> Cost:
-    return min(costs, key=lambda cost: cost.seconds)
-
-
 def _beside(bench: Bench, path: Path, job: str, peer: str, *words: object) -> Iterator[Row]:
-    out, repeats = bench.scratch / "store.h5", range(1 if bench.quick else 3)
+    out, repeats = bench.scratch / "store.h5", range(1 if bench.quick else 2)
 
-    def cleared() -> Path:
-        for earlier in bench.scratch.iterdir():
-            earlier.unlink()
-        return out
+    def best(job: Callable[[], Cost]) -> Cost:
+        costs = []
+        for _ in repeats:
+            costs.append(job())
+            for written in bench.scratch.iterdir():
+                written.unlink()
+        return min(costs, key=lambda cost: cost.seconds)
 
-    theirs = _best(command(*words) for _ in repeats if cleared())
-    ours = _best(command(*POPSTRATA, "import", path, "--out", cleared()) for _ in repeats)
-    in_python = _best(function(_import, path, cleared()) for _ in repeats)
+    theirs = best(lambda: command(*words))
+    ours = best(lambda: command(*POPSTRATA, "import", path, "--out", out))
+    in_python = best(lambda: function(_import, path, out))
     for name, cost in ((job, ours), (f"{job}, from Python", in_python)):
         note = f"CPU time: {cost.cpu_seconds:.2f} s against {theirs.cpu_seconds:.2f} s"
         yield Row(name, cost.seconds, peer, theirs.seconds, note=note)

@@ -189,6 +189,8 @@ def test_what_spreadsheets_and_pandas_do_to_cells(tmp_path, caplog):
         [saved(tmp_path, {"x.csv": TEXTS["GenAlEx"]["x.csv"].replace("ind3,north", "ind3,North")})], tmp_path
     )
     assert "north and North, which count as different" in caplog.text
+    floats = writers.PED["x.ped"].replace(" 0 ", " 0.0 ").replace(" 4\n", " 4.0\n")
+    assert Imported([saved(tmp_path, writers.PED | {"x.ped": floats})], tmp_path).genotypes == EXPECTED
     with pytest.raises(InputError, match=r"the allele '\d,'"):
         Imported(
             [saved(tmp_path, writers.PED | {"x.ped": writers.PED["x.ped"].replace("\n", ",\n")})], tmp_path

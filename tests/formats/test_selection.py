@@ -2,6 +2,7 @@ import re
 import shutil
 import subprocess
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -153,6 +154,29 @@ def test_a_store_keeps_its_inputs_order_through_a_selection(tmp_path):
     direct = Imported([path], tmp_path, maf=0.2, remove=["ind1"])
     whole = popstrata.import_(path, out=tmp_path / "all.h5")
     assert Imported([whole], tmp_path, maf=0.2, remove=["ind1"]).digests == direct.digests
+
+
+def test_a_damaged_store_is_not_selected_from(tmp_path):
+    whole = popstrata.import_(DOSAGES, out=tmp_path / "all.h5", quiet=True)
+    with h5py.File(whole, "r+") as file:
+        file["genotypes/bits"][0, 0] ^= 1
+    with pytest.raises(InputError, match=r"The genotypes in .*all\.h5 are damaged"):
+        Imported([whole], tmp_path, maf=0.1)
+
+
+def test_a_structure_files_flags_and_recessive_alleles_follow_the_selection(tmp_path):
+    rows = [[IDS[i], 1 + i % 2, int(i < 10), *CODES[i].ravel()] for i in range(N)]
+    keys = {"NUMINDS": N, "NUMLOCI": L, "ONEROWPERIND": 1, "LABEL": 1, "POPDATA": 1, "POPFLAG": 1}
+    files = {
+        "x.str": table([[-9, 7, 8] + [-9] * (L - 3), *rows]),
+        "params": table(["#define", *pair] for pair in (keys | {"RECESSIVEALLELES": 1}).items()),
+    }
+    options = {"mainparams": tmp_path / "params", "frequencies_from": "reference", "quiet": True}
+    selection = {"remove": IDS[:4], "exclude": ["locus1"]}
+    popstrata.run(saved(tmp_path, files), out=tmp_path / "run", **options, **selection, **QUICK)
+    manifest = Manifest.load(tmp_path / "run")
+    assert manifest.reference == [1] * 6 + [0] * 11
+    assert manifest.recessive == ["7", "8"] + [""] * (L - 3)
 
 
 def test_arrays_beside_the_genotypes_follow_the_selection(tmp_path):

@@ -127,6 +127,7 @@ TEXTS = {
     "GenAlEx with semicolons": {
         "x.csv": table((row + [""] * (2 * L + 5 - len(row)) for row in GENALEX), ";")
     },
+    "GenAlEx with notes": {"x.csv": table([["Cats"], *GENALEX[:2], ["Scored in May"], *GENALEX[2:]], ",")},
     "STRUCTURE from Stacks": {
         "x.tsv": "# Stacks v2\n" + table([["", "", *NAMES], *two_rows(lambda i: [IDS[i], GROUPS[i]], ZEROED)])
     },

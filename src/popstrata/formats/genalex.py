@@ -67,7 +67,9 @@ def _sheet(name: str, lines: Callable[[], Iterable[str]], sure: bool) -> _Sheet 
     if found is None:
         return None
     separator, margin = found["separator"], found["margin"].count(found["separator"])
-    rows = list(islice((row for row in _rows(name, lines(), separator, margin) if row.line >= at), 4))
+    below = (row for row in _rows(name, lines(), separator, margin) if row.line >= at)
+    rows = list(islice(below, 2))
+    rows += islice((row for row in below if any(row.cells[1:])), 1)  # notes may lie above the header
     if len(rows) < 3:
         return None
     counts = [code or 0 for code in takewhile(lambda code: (code or 0) > 0, map(allele_code, rows[0].cells))]

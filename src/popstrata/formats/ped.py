@@ -1,6 +1,7 @@
 """PLINK's text files: one line an individual in a ped, and one a locus in a map."""
 
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import count, islice
@@ -67,9 +68,8 @@ def open_ped(path: Path, scratch: Path) -> Source:
         for start, codes in by_locus(tiles_of(lines, 2 * n_loci, block_bytes), step, scratch):
             if not start:  # by now every line has been seen
                 names = coder.checked_names(ped)
-                recode = np.array(
-                    [MISSING if name in _MISSING else i for i, name in enumerate(names)], np.int32
-                )
+                code = {name: i for i, name in enumerate(names)} | dict.fromkeys(_MISSING, MISSING)
+                recode = np.array([code[name] for name in names], np.int32)
             table, positions = plink.locus_table(map_file, list(islice(rows, step)), start, columns)
             block = code_block(recode[codes], start, table[:, 1].tolist(), str(ped))
             named, starts = names[block.loci.alleles.astype(np.int64)], block.loci.allele_start
@@ -122,8 +122,8 @@ class _Coder:
         return codes
 
     def checked_names(self, ped: Path) -> Array:
-        """The allele that each code stands for."""
-        names = list(self._code)
+        """The allele that each code stands for. pandas may write 2 as 2.0, and so the missing 0 as 0.0."""
+        names = [re.sub(r"^(-?\d+)\.0$", r"\1", name) for name in self._code]
         _check_alleles({names[i] for i in np.flatnonzero(self._seen[:_ASCII])}.union(names[_ASCII:]), ped)
         return np.array(names, object)
 
