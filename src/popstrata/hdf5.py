@@ -14,14 +14,14 @@ import h5py
 
 
 class _Sink(io.FileIO):
-    error: OSError | None = None
+    error: BaseException | None = None
 
     def write(self, data: Any) -> int:
         left = whole = memoryview(data).cast("B")
         try:
             while left and not self.error:
                 left = left[super().write(left) :]
-        except OSError as error:
+        except (OSError, KeyboardInterrupt) as error:
             self.error = error.with_traceback(None)
         return len(whole)
 

@@ -1,22 +1,27 @@
 """On Dask, runs and scans give the bytes of a local run, whatever happens to the workers or the client."""
 
+import importlib
 import logging
 import os
 import signal
 import socket
 import subprocess
 import sys
+import threading
+import time
 
 import pytest
 
 import popstrata
+from popstrata.cli import main
 from popstrata.driver import checkpoint
 from popstrata.sampler import schedule
 from popstrata.simulation import write_study
-from tests.support.runs import clear_study, tables
+from tests.support.runs import clear_study, results
 
 dask, distributed = pytest.importorskip("dask"), pytest.importorskip("distributed")
 
+PLAIN = {"seed": 1, "no_report": True}
 RUNS = {
     "no set length": {"K": 2, "chains": 3},
     "admixed": {"K": 3, "ancestry": "admixed", "sweeps": 50, "burn_in": 36},
@@ -55,12 +60,12 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr("popstrata.driver.last_steps._FEWEST_LOCI_A_BLOCK", 64)
 
 
-def local_tables(study, folder, **options):
+def local_results(study, folder, **options):
     """With the loci tested in one piece."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("popstrata.driver.last_steps._FEWEST_LOCI_A_BLOCK", 10**9)
-        popstrata.run(study, out=folder / "local", seed=1, **options)
-    return tables(folder / "local")
+        popstrata.run(study, out=folder / "local", **PLAIN, **options)
+    return results(folder / "local")
 
 
 def when_shown(monkeypatch, act, *counts):
@@ -78,7 +83,7 @@ def when_shown(monkeypatch, act, *counts):
 
 @pytest.mark.parametrize("kind", RUNS)
 def test_the_same_bytes_with_no_sweep_on_the_client(client, study, tmp_path, monkeypatch, kind):
-    expected, sweep = local_tables(study, tmp_path, **RUNS[kind]), popstrata.sampler.chains.Chains.sweep
+    expected, sweep = local_results(study, tmp_path, **RUNS[kind]), popstrata.sampler.chains.Chains.sweep
     workers = set()
 
     def watched(*arguments):
@@ -86,43 +91,49 @@ def test_the_same_bytes_with_no_sweep_on_the_client(client, study, tmp_path, mon
         return sweep(*arguments)
 
     monkeypatch.setattr("popstrata.sampler.chains.Chains.sweep", watched)
-    popstrata.run(study, out=tmp_path / "dask", seed=1, client=client, **RUNS[kind])
-    assert tables(tmp_path / "dask") == expected
+    popstrata.run(study, out=tmp_path / "dask", client=client, **PLAIN, **RUNS[kind])
+    assert results(tmp_path / "dask") == expected
     assert len(workers) == (0 if kind == "point" else 2)
     assert not list(tmp_path.rglob("*.progress.h5"))
 
 
 def test_pairs_through_an_address(client, study, tmp_path):
-    popstrata.run(study, out=tmp_path, K=2, sweeps=20, seed=1)
-    popstrata.pairs(tmp_path, max_pairs=50)
-    expected = [(tmp_path / name).read_bytes() for name in ("pairs.tsv", "pairs.json")]
+    popstrata.run(study, out=tmp_path, K=2, sweeps=20, **PLAIN)
+    words = ["pairs", str(tmp_path), "--max-pairs=50", "--no-report"]
+    assert main(words) == 0
+    expected = results(tmp_path)
     (tmp_path / "pairs.tsv").unlink()
-    popstrata.pairs(tmp_path, max_pairs=50, scheduler=client.scheduler.address)
-    assert [(tmp_path / name).read_bytes() for name in ("pairs.tsv", "pairs.json")] == expected
+    assert main([*words, "--scheduler", client.scheduler.address]) == 0
+    assert results(tmp_path) == expected
 
 
 @pytest.mark.parametrize("kind", ["admixed", "grid"])
-def test_a_signal_saves_a_checkpoint_that_moves_between_cluster_and_process(
+def test_tasks_may_run_twice_and_checkpoints_move_between_cluster_and_process(
     client, study, tmp_path, monkeypatch, kind
 ):
-    expected, out = local_tables(study, tmp_path, **RUNS[kind]), tmp_path / "dask"
+    expected, out = local_results(study, tmp_path, **RUNS[kind]), tmp_path / "dask"
+    task = importlib.import_module("popstrata.driver.cluster.worker").entry()
+    monkeypatch.setattr(
+        "popstrata.driver.cluster.worker.entry", lambda: lambda *given: [task(*given), task(*given)][1]
+    )
     when_shown(monkeypatch, lambda: os.kill(os.getpid(), signal.SIGTERM), 10, 38)
     with pytest.raises(popstrata.Interrupted, match="popstrata resume"):
-        popstrata.run(study, out=out, seed=1, client=client, checkpoint_every=0.001, **RUNS[kind])
+        popstrata.run(study, out=out, client=client, checkpoint_every=0.001, **PLAIN, **RUNS[kind])
     assert list(out.rglob(checkpoint.NEWEST))
     with pytest.raises(popstrata.Interrupted):
         popstrata.resume(out)
-    assert len(popstrata.resume(out, client=client).summary["resumed_at"]) >= 2
-    assert tables(out) == expected
+    assert len(popstrata.resume(out, client=client, no_report=True).summary["resumed_at"]) >= 2
+    assert results(out) == expected
 
 
 def test_a_killed_worker_costs_only_its_task_and_a_lost_scheduler_nothing(study, tmp_path, monkeypatch):
     monkeypatch.undo()  # these workers are other processes
     options, out = {"K": 2, "ancestry": "discrete", "sweeps": 400, "chains": 2}, tmp_path / "dask"
-    expected = local_tables(study, tmp_path, **options)
+    expected = local_results(study, tmp_path, **options)
     with local_cluster(0, processes=False, protocol="tcp://") as cluster:
         words = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
         words += ["--no-nanny", "--no-dashboard", "--nthreads=1", "--host=127.0.0.1", "--memory-limit=0"]
+        words += ["--dashboard-address=127.0.0.1:0"]
         workers = [subprocess.Popen(words, stderr=subprocess.DEVNULL) for _ in range(2)]
         try:
             cluster.wait_for_workers(2)
@@ -137,14 +148,33 @@ def test_a_killed_worker_costs_only_its_task_and_a_lost_scheduler_nothing(study,
             left = when_shown(monkeypatch, lambda: acts.pop(0)(), 130, 300)
             machine = {"scheduler": cluster.scheduler_address, "checkpoint_every": 0.01}
             with pytest.raises(ConnectionError, match=r"scheduler at .* is lost"):
-                popstrata.run(study, out=out, seed=1, **machine, **options)
+                popstrata.run(study, out=out, **PLAIN, **machine, **options)
         finally:
             for worker in workers:
                 worker.kill()
                 worker.wait()
     assert not left
-    assert popstrata.resume(out).summary["resumed_at"][0] >= 300
-    assert tables(out) == expected
+    assert popstrata.resume(out, no_report=True).summary["resumed_at"][0] >= 300
+    assert results(out) == expected
+
+
+def test_a_signal_is_heard_with_no_worker_and_an_adaptive_cluster_starts_one(study, tmp_path, caplog):
+    with (
+        local_cluster(0, processes=False, protocol="tcp://", memory_limit=0) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+
+        def signal_once_waiting():
+            while not cluster.scheduler.tasks:
+                time.sleep(0.01)
+            os.kill(os.getpid(), signal.SIGINT)
+
+        threading.Thread(target=signal_once_waiting, daemon=True).start()
+        with pytest.raises(popstrata.Interrupted, match=r"waiting for a Dask worker\. Continue with"):
+            popstrata.run(study, out=tmp_path, K=2, ancestry="discrete", sweeps=4, client=client, **PLAIN)
+        assert "Waiting for a worker" in caplog.text
+        cluster.adapt(minimum=0, maximum=1, interval="50ms", wait_count=1000)
+        assert popstrata.resume(tmp_path, client=client, no_report=True).summary["sweeps"] == 4
 
 
 def test_a_cluster_that_cannot_serve_gets_one_clear_message(client, study, tmp_path, monkeypatch):

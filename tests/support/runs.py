@@ -1,5 +1,6 @@
 """Running the product as a user does, and comparing what it wrote."""
 
+import json
 import subprocess
 import sys
 import time
@@ -27,6 +28,16 @@ def clear_study(seed=0, **changes):
 def tables(folder):
     files = [*folder.rglob("*.tsv"), *folder.rglob("*.[PQ]"), folder / "traces.nc"]
     return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+def results(folder):
+    """The tables, and the summaries but for where they were resumed."""
+    summaries = {
+        str(path.relative_to(folder)): json.loads(path.read_bytes()) | {"resumed_at": None}
+        for name in ("summary.json", "pairs.json")
+        for path in folder.rglob(name)
+    }
+    return tables(folder) | summaries
 
 
 def memberships(result):

@@ -37,7 +37,7 @@ class Interrupts:
 
     @contextlib.contextmanager
     def patiently(self) -> Iterator[None]:
-        """For a save in the midst of such work."""
+        """For what must not be cut short, such as a save, in the midst of such work."""
         when, self._impatient = self._impatient, ""
         try:
             yield

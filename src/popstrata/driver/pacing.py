@@ -12,15 +12,18 @@ log = logging.getLogger("popstrata")
 _USUAL_SECONDS, _SHARE_FOR_SAVING = 60.0, 0.01
 
 
-class Saver:
-    """By default it saves every minute, or less often if that would take over 1% of the time."""
+def usual_interval(cost: float) -> float:
+    """A minute, or more if saves of this many seconds would take over 1% of the time."""
+    return max(_USUAL_SECONDS, cost / _SHARE_FOR_SAVING)
 
+
+class Saver:
     def __init__(self, save: Callable[[], None], every: float | None) -> None:
         self._save, self._every = save, every
         self._due = time.monotonic() + self._interval(0)
 
     def _interval(self, cost: float) -> float:
-        return max(_USUAL_SECONDS, cost / _SHARE_FOR_SAVING) if self._every is None else self._every
+        return usual_interval(cost) if self._every is None else self._every
 
     def save_if_due(self, anyway: bool = False) -> None:
         began = time.monotonic()

@@ -1,7 +1,6 @@
 """Where a fit at one K does its computing. This is the process itself, and cluster/fits.py is the other."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
 from popstrata.driver.estimation import Estimates
 from popstrata.driver.study import Study
@@ -10,9 +9,7 @@ from popstrata.sampler.chains import Chains
 from popstrata.settings import Settings
 from popstrata_kernels.arrays import F64, Array
 
-Item = TypeVar("Item")
-Answer = TypeVar("Answer")
-Save = Callable[[dict[str, Array]], None]
+type Save = Callable[[dict[str, Array]], None]
 
 
 class Site:
@@ -39,6 +36,8 @@ class Site:
     def run_on(self, chains: Chains, without: list[int]) -> F64:
         return label_free.run_on(chains, without)
 
-    def each(self, function: Callable[[Study, Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
+    def each[Item, Answer](
+        self, function: Callable[[Study, Item], Answer], items: Iterable[Item]
+    ) -> Iterator[Answer]:
         """The function must be pure, and it and the items must pickle."""
         return (function(self.study, item) for item in items)

@@ -1,5 +1,6 @@
 """The client's side of a cluster: it hands tasks to idle workers, and waits until done or signalled."""
 
+import asyncio
 import contextlib
 import copy
 import logging
@@ -12,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import dask.config
 import distributed
@@ -22,10 +23,7 @@ from popstrata.driver.interrupts import Interrupts
 from popstrata.errors import InputError, Interrupted
 from popstrata.settings import Resources
 
-Item = TypeVar("Item")
-Answer = TypeVar("Answer")
-
-_PAUSE, _SECONDS_A_ROLL_CALL, _ANSWERS_HELD_A_WORKER = 0.005, 1.0, 4
+_PAUSE, _SECONDS_A_ROLL_CALL, _ANSWERS_HELD_A_WORKER = 0.1, 1.0, 4
 
 log = logging.getLogger("popstrata")
 
@@ -56,12 +54,18 @@ def connect(resources: Resources, interrupts: Interrupts) -> Iterator[Cluster]:
 
 def _reach(address: str) -> Any:
     try:
-        return distributed.Client(address, set_as_default=False)
+        return distributed.Client(address, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError, TypeError) as error:
         raise InputError(
             f"No Dask scheduler answers at {address} ({error}). Give the address that `dask scheduler` "
             "printed, such as tcp://10.0.0.1:8786."
         ) from None
+
+
+def _withdraw(sent: Iterable[futures.Future[bytes]]) -> None:
+    """So that the scheduler forgets tasks that nobody waits for, even if the client lives on."""
+    for future in sent:
+        future.cancel()
 
 
 class Cluster:
@@ -88,12 +92,10 @@ class Cluster:
 
     def workers(self) -> list[str]:
         """Waits for the first. A batch system may take hours to start it."""
-        if not (present := self._present()):
+        while not (present := self._present()):
             log.info(f"Waiting for a worker to join the Dask scheduler at {self._address}")
-        while not present:
-            self.interrupts.check("while waiting for a Dask worker")
-            time.sleep(_SECONDS_A_ROLL_CALL / 4)
-            present = self._present()
+            # An adaptive cluster starts no worker unless a task is waiting.
+            self._answers([self._fetched(self._held(None))], "while waiting for a Dask worker")
         return self._share(present)
 
     def _submit(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
@@ -101,17 +103,25 @@ class Cluster:
             raise self._lost()
         return self._client.submit(function, *arguments, key=f"popstrata-{uuid.uuid4().hex}", **options)
 
-    def _send(self, address: str, task: Callable[..., Any], *arguments: Any) -> Any:
+    def _fetched(self, future: Any) -> futures.Future[bytes]:
+        """Dask's own `result` would hear no signal while an answer that died with its worker is made anew."""
+
+        async def fetch() -> Any:
+            return await future
+
+        return asyncio.run_coroutine_threadsafe(fetch(), self._client.loop.asyncio_loop)
+
+    def _send(self, address: str, task: Callable[..., Any], *arguments: Any) -> futures.Future[bytes]:
         """To that worker if it lives, since it may have the chunks in memory, and otherwise to any."""
         self._used.add(address)
-        pickled = worker.pack(task)
-        return self._submit(self._entry, pickled, *arguments, workers=[address], allow_other_workers=True)
+        where = {"workers": [address], "allow_other_workers": True}
+        return self._fetched(self._submit(self._entry, worker.pack(task), *arguments, **where))
 
     def _held(self, value: object) -> Any:
         """Sent once for many tasks. The scheduler can make it again if the worker that holds it dies."""
         return self._submit(bytes, worker.pack(value))
 
-    def _answer(self, future: Any) -> Any:
+    def _answer(self, future: futures.Future[bytes]) -> Any:
         try:
             return pickle.loads(future.result())
         except futures.CancelledError as error:
@@ -123,42 +133,57 @@ class Cluster:
         except ImportError as error:
             raise InputError(f"{error} Install the same versions everywhere.") from None
 
-    def _wait(self, when: str) -> None:
+    def _wait(self, pending: Iterable[futures.Future[bytes]], when: str) -> None:
         self.interrupts.check(when)
-        time.sleep(_PAUSE)
+        if self._client.status != "running":
+            raise self._lost()
+        with self.interrupts.patiently():  # it takes locks that Dask's own thread needs
+            futures.wait(pending, _PAUSE, futures.FIRST_COMPLETED)
+
+    def _answers(self, sent: list[futures.Future[bytes]], when: str) -> None:
+        try:
+            for future in sent:
+                while not future.done():
+                    self._wait([future], when)
+                self._answer(future)
+        finally:
+            _withdraw(sent)
 
     def check_workers_see(self, path: Path) -> None:
         """Before any long work. A worker that joins later is checked by its first task."""
-        for future in [self._send(own, partial(worker.look_for, path.absolute())) for own in self._present()]:
-            while not future.done():
-                self._wait("while checking the Dask workers")
-            self._answer(future)
+        look = partial(worker.look_for, path.absolute())
+        self._answers([self._send(own, look) for own in self._present()], "while checking the Dask workers")
 
     def setup(self, opener: worker.Opener, like: Setup | None = None) -> Setup:
         """A worker that has opened `like` need not open this."""
         return Setup(like.key if like else f"{self._key} {uuid.uuid4().hex}", self._held(opener))
 
-    def each(
+    def each[Item, Answer](
         self, setup: Setup, function: Callable[[Any, Item], Answer], items: Iterable[Item], when: str
     ) -> Iterator[Answer]:
         """function(what was opened, item) for each item, in order. `when` is for the message of a signal."""
         task, waiting = partial(worker.perform, setup.key), deque(items)
-        shared, running = self._held(function), deque[tuple[str, Any]]()
+        shared, running = self._held(function), deque[futures.Future[bytes]]()
+        busy: dict[str, futures.Future[bytes]] = {}
         workers, called_at = self.workers(), time.monotonic()
-        while waiting or running:
-            if waiting and time.monotonic() - called_at > _SECONDS_A_ROLL_CALL:
-                workers, called_at = self.workers(), time.monotonic()
-            busy = {address for address, future in running if not future.done()}
-            for address in workers:
-                if waiting and address not in busy and len(running) < _ANSWERS_HELD_A_WORKER * len(workers):
-                    item = worker.pack(waiting.popleft())
-                    running.append((address, self._send(address, task, setup.opener, shared, item)))
-            if running[0][1].done():
-                yield self._answer(running.popleft()[1])
-            else:
-                self._wait(when)
+        try:
+            while waiting or running:
+                busy = {address: future for address, future in busy.items() if not future.done()}
+                for address in (address for address in workers if address not in busy):
+                    if waiting and len(running) < _ANSWERS_HELD_A_WORKER * len(workers):
+                        item = worker.pack(waiting.popleft())
+                        busy[address] = self._send(address, task, setup.opener, shared, item)
+                        running.append(busy[address])
+                if running[0].done():
+                    yield self._answer(running.popleft())
+                    continue
+                if time.monotonic() - called_at > _SECONDS_A_ROLL_CALL:
+                    workers, called_at = self.workers(), time.monotonic()
+                self._wait(busy.values(), when)
+        finally:
+            _withdraw(running)
 
-    def side_by_side(self, job: Callable[[Self, Item], None], items: Iterable[Item]) -> None:
+    def side_by_side[Item](self, job: Callable[[Self, Item], None], items: Iterable[Item]) -> None:
         """Call job(a share of this cluster, item) on threads, as many at once as there are workers."""
         waiting, failures = deque(items), list[BaseException]()
         running: dict[futures.Future[None], Self] = {}
@@ -193,7 +218,6 @@ class Cluster:
     def dismiss(self) -> None:
         """Let the workers close the store and free their memory. A busy one is not waited for."""
         with contextlib.suppress(ConnectionError):
-            release, until = partial(worker.release, self._key), time.monotonic() + _SECONDS_A_ROLL_CALL
+            release = partial(worker.release, self._key)
             sent = [self._send(address, release) for address in self._used.intersection(self._present())]
-            while not all(future.done() for future in sent) and time.monotonic() < until:
-                time.sleep(_PAUSE)
+            _withdraw(futures.wait(sent, _SECONDS_A_ROLL_CALL).not_done)

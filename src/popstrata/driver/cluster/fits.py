@@ -21,7 +21,7 @@ from popstrata.driver.cluster.worker import open_store
 from popstrata.driver.estimation import Estimates
 from popstrata.driver.interrupts import Interrupts
 from popstrata.driver.manifest import Manifest
-from popstrata.driver.site import Answer, Item, Save, Site
+from popstrata.driver.site import Save, Site
 from popstrata.driver.study import Study, open_study
 from popstrata.formats.source import counted
 from popstrata.sampler import groups
@@ -113,7 +113,9 @@ def _step(most: int, site: _OnWorker, state: State) -> tuple[State, float]:
     return fit.live_arrays(), time.monotonic() - began
 
 
-def _with_study(function: Callable[[Study, Item], Answer], site: _OnWorker, item: Item) -> Answer:
+def _with_study[Item, Answer](
+    function: Callable[[Study, Item], Answer], site: _OnWorker, item: Item
+) -> Answer:
     site.made.clear()
     return function(site.study, item)
 
@@ -162,10 +164,12 @@ class Remote(Site):
         parts = chains.parts(together=not isinstance(chains.model, AdmixedAncestry))
         return np.concatenate(list(self.ask(partial(_run_on, without), parts, "after the last sweep")))
 
-    def each(self, function: Callable[[Study, Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
+    def each[Item, Answer](
+        self, function: Callable[[Study, Item], Answer], items: Iterable[Item]
+    ) -> Iterator[Answer]:
         return self.ask(partial(_with_study, function), items, "after the last sweep")
 
-    def ask(
+    def ask[Item, Answer](
         self, function: Callable[[_OnWorker, Item], Answer], items: Iterable[Item], when: str
     ) -> Iterator[Answer]:
         return self.cluster.each(self._setup, function, items, when)
