@@ -3,7 +3,8 @@
 python -m benchmarks.full_disk [--disk FOLDER]
 
 FOLDER is on a small file system that may be filled, such as a tmpfs of 32 MB. Without it, a limit on the size
-of files stands in. Each stop must have exit status 1 and one line of message.
+of files stands in. Each stop must have exit status 1 and one line of message. The report comes after the
+results are complete, so a failure there must be one warning. One figure of each format is tried.
 """
 
 import argparse
@@ -22,6 +23,7 @@ from benchmarks.kills import RUNS, fork, next_command, prepare, results, warm_re
 
 _MOST_BYTES_TO_FILL = 2**28
 _TEMPORARY = re.compile(r"\.+(.+?)(\.new\.partial)?\.[0-9a-f]{8}\.partial")
+_FIGURE = re.compile(r".+(?=\.(png|pdf)$)")
 
 
 def _fill_at_a_new_name(sizes: dict[str, int], failed: Path, filler: Path | None) -> None:
@@ -31,9 +33,9 @@ def _fill_at_a_new_name(sizes: dict[str, int], failed: Path, filler: Path | None
 
     def hear(event: str, arguments: Any) -> None:
         match = event == "open" and waiting and _TEMPORARY.fullmatch(Path(str(arguments[0])).name)
-        if match and match[1] not in seen:
+        if match and (name := _FIGURE.sub("figure", match[1])) not in seen:
             waiting.clear()
-            os.write(note, f"{match[1]}\n".encode())
+            os.write(note, f"{name}\n".encode())
             room = sizes.get(match[1], 0) // 2
             if filler:
                 filler.write_bytes(bytes(max(shutil.disk_usage(filler.parent).free - room, 0)))
@@ -48,24 +50,27 @@ def check(kind: str, bed: Path, scratch: Path, disk: Path | None) -> bool:
     sizes = {path.name: path.stat().st_size for path in (scratch / kind).rglob("*")}
     log, failed, filler = scratch / "log", scratch / "failed", disk and disk / "filler"
     failed.write_text("")
-    stops, clear, finished = 0, 0, False
+    stops, warnings, finished = 0, 0, False
+    reason = os.strerror(errno.ENOSPC if disk else errno.EFBIG)
     while not finished:
         words = [*next_command(kind, bed, out), "--checkpoint-every", "0.02"]
         pid = fork(words, log, partial(_fill_at_a_new_name, sizes, failed, filler))
         status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
         if filler:
             filler.unlink(missing_ok=True)
-        lines = [line for line in log.read_text().splitlines() if not line.startswith("Warning: ")]
-        finished = not status and (kind != "pairs" or words[0] == "pairs")
-        if status:
-            reason = os.strerror(errno.ENOSPC if disk else errno.EFBIG)
-            stops, clear = stops + 1, clear + (said := status == len(lines) == 1 and reason in lines[0])
-            if not said:
-                print(f"{kind}, at {failed.read_text().split()[-1]}: {status}", *lines, sep="\n")
-                return False
+        said = log.read_text().splitlines()
+        lines = [line for line in said if not line.startswith("Warning: ")]
+        warned = sum("have no report" in line and reason in line for line in said)
+        stops, warnings = stops + bool(status), warnings + warned
+        finished = not (status or warned) and (kind != "pairs" or words[0] == "pairs")
+        # Every file that was refused must have been heard of.
+        clear = not status or (status == len(lines) == 1 and reason in lines[0])
+        if not clear or stops + warnings != len(failed.read_text().split()):
+            print(f"{kind}, at {failed.read_text().split()[-1]}: {status}", *said, sep="\n")
+            return False
     same = results(out) == expected
     shutil.rmtree(out)
-    print(f"| {kind} | {stops} | {clear} | {'yes' if same else 'NO'} |", flush=True)
+    print(f"| {kind} | {stops} | {warnings} | {'yes' if same else 'NO'} |", flush=True)
     return same
 
 
@@ -77,6 +82,6 @@ if __name__ == "__main__":
         parser.error(f"{given} is on a file system of over 256 MB, which others may need. It is not filled.")
     with tempfile.TemporaryDirectory() as folder:
         study = prepare(Path(folder))
-        print("| Run | Stops | With status 1 and one line | Same bytes |\n|---|---|---|---|")
+        print("| Run | Stops with status 1 | Reports with a warning | Same bytes |\n|---|---|---|---|")
         verdicts = [check(kind, study, Path(folder), given) for kind in RUNS]
     sys.exit(not all(verdicts))

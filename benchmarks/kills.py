@@ -25,8 +25,8 @@ from typing import Any
 
 import popstrata
 from popstrata import cli
-from popstrata.driver import checkpoint
-from popstrata.driver.manifest import NAME, Manifest
+from popstrata.driver import array_file, checkpoint
+from popstrata.driver.manifest import NAME
 
 RUNS = {
     "discrete": "-K 2 --ancestry discrete --sweeps 140 --chains 2",
@@ -44,12 +44,14 @@ PHASES = {
     "checkpointing": ["checkpoint.save", "pair_progress.SavedProgress.save", "last_steps.LastSteps.save"],
     "testing": ["single.analyse", "last_steps.LastSteps.held_out", "pairs.rescale"],
     "writing": ["single.write_results", "grid._gather", "pairs.write_pairs"],
+    "reporting": ["report.draw_report"],
 }
-_NAMES, _POLL = list(PHASES), 0.0005
+_NAMES, _POLL, _KILLS_A_RUN = list(PHASES), 0.001, 8
+_COUNTERS = {"schedule", "fit0/steps", "counts"}  # of sweeps, steps and tiles, in what is saved
 
 
 def prepare(scratch: Path) -> Path:
-    scenario = {"individuals": 300, "loci": 1000, "fst": 0.05, "missing_rate": 0.01}
+    scenario = {"individuals": 200, "loci": 1000, "fst": 0.05, "missing_rate": 0.01}
     popstrata.simulate(out=scratch, seed=6000, **scenario)
     return scratch / "study.bed"
 
@@ -58,7 +60,7 @@ def results(folder: Path) -> dict[str, object]:
     """Every file by name, and its content unless it is the run's own state or says when it was resumed."""
     found: dict[str, object] = {}
     for path in filter(Path.is_file, folder.rglob("*")):
-        content: Any = b"" if path.suffix in (".h5", ".html") or path.name == NAME else path.read_bytes()
+        content: Any = b"" if path.suffix == ".h5" or path.name == NAME else path.read_bytes()
         if path.name == "summary.json":
             content = json.loads(content) | {"resumed_at": None}
         if path.name not in (checkpoint.PREVIOUS, ".popstrata.lock"):
@@ -72,7 +74,7 @@ def next_command(kind: str, bed: Path, out: Path) -> list[str]:
     if not (out / NAME).exists():
         return ["run", str(bed), "--out", str(out), "--seed", "1", *options]
     if kind == "pairs" and (out / "summary.json").exists():
-        return ["pairs", str(out)]
+        return ["pairs", str(out), "--no-report"]
     return ["resume", str(out), *["--no-report"] * ("--no-report" in options)]
 
 
@@ -106,10 +108,6 @@ def warm_reference(kind: str, bed: Path, out: Path) -> dict[str, object]:
     return results(out)
 
 
-def _steps(read: Callable[[str], Any], point: bool) -> int:
-    return int(read("fit0/steps" if point else "schedule")[0])
-
-
 class Attempts:
     """A child says in shared memory which phase it is in, and in a file which checkpoints it has finished."""
 
@@ -133,13 +131,14 @@ class Attempts:
                 owner = importlib.import_module(f"popstrata.driver.{module}")
                 owner = getattr(owner, classes[0]) if classes else owner
                 setattr(owner, name, self._mark(getattr(owner, name), phase))
-        save, saved = checkpoint.save, os.open(self._saved, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+        save, saved = array_file.save, os.open(self._saved, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
 
-        def noted(folder: Path, run_id: str, arrays: Any) -> None:
-            save(folder, run_id, arrays)
-            os.write(saved, f"{folder}\t{_steps(arrays.get, self._kind == 'point')}\n".encode())
+        def noted(path: Path, owner: str, version: int, arrays: Any, **options: Any) -> None:
+            save(path, owner, version, arrays, **options)
+            for name in _COUNTERS & arrays.keys():
+                os.write(saved, f"{path}\t{owner}\t{name}\t{arrays[name][0]}\n".encode())
 
-        checkpoint.save = noted
+        array_file.save = noted
 
     def run(self, out: Path, machine: str, phase: str = "", after: float = 0) -> tuple[str, Counter[str]]:
         """The phase that it died in, if it did, and the seconds in each."""
@@ -158,11 +157,12 @@ class Attempts:
         return _NAMES[self._phase[0]] * bool(status), seconds
 
     def lost_work(self) -> bool:
-        for name, steps in dict(line.split("\t") for line in self._saved.read_text().splitlines()).items():
-            path = checkpoint.find(Path(name), Manifest.load(Path(name)).run_id)
-            if not path or _steps(lambda own, at=path: checkpoint.read(at, own), self._kind == "point") < int(
-                steps
-            ):
+        last = {Path(path): rest for path, *rest in (line.split("\t") for line in self._saved.open())}
+        for path, (owner, name, steps) in last.items():
+            if path.with_name("pairs.json").exists():
+                continue
+            found = checkpoint.find(path.parent, owner) if path.name == checkpoint.NEWEST else path
+            if not (found and found.exists()) or checkpoint.read(found, name)[0] < int(steps):
                 return True
         return False
 
@@ -179,8 +179,9 @@ def kill_runs(kind: str, kills: int, bed: Path, scratch: Path, rng: random.Rando
     seconds = attempts.run(fresh(f"{kind}-timed"), "--threads 1")[1]
     phases = [phase for phase in phases if seconds[phase]]
     while counts["kills"] < kills:
-        out, plan = fresh(f"{kind}-{counts['runs']}"), sorted(rng.choices(phases, k=8), key=_NAMES.index)
-        for phase in [*plan[: kills - counts["kills"]], ""]:
+        out = fresh(f"{kind}-{counts['runs']}")
+        plan = rng.choices(phases, k=min(_KILLS_A_RUN, kills - counts["kills"]))
+        for phase in [*sorted(plan, key=_NAMES.index), ""]:
             machine = f"--threads {rng.randint(1, 3)} --memory {rng.choice(['1G', '4G'])}"
             # Resumed attempts have less of these two phases left.
             longest = seconds[phase] / (3 if phase in ("sampling", "checkpointing") else 1)

@@ -3,6 +3,7 @@
 import errno
 import os
 import resource
+import shutil
 import signal
 from pathlib import Path
 
@@ -13,9 +14,10 @@ import popstrata
 from popstrata.cli import main
 from popstrata.driver import array_file, checkpoint, last_steps, pacing
 from popstrata.driver.folder import LAST_STEPS
+from popstrata.driver.manifest import Manifest
 from popstrata.files import PARTIAL_SUFFIX
 from popstrata.simulation import write_study
-from tests.support.runs import clear_study, tables
+from tests.support.runs import clear_study, results, tables
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +29,7 @@ def test_a_full_disk_at_each_file_is_one_message_and_loses_nothing(study, tmp_pa
     """A limit on the size of files makes the system itself refuse, in the midst of each file."""
     start = ["run", str(study), "-K", "2", "--sweeps", "20", "--seed", "1", "--no-report", "--out"]
     whole, out = tmp_path / "whole", tmp_path / "run"
-    assert main([*start, str(whole)]) == main(["pairs", str(whole)]) == 0
+    assert main([*start, str(whole)]) == main(["pairs", str(whole), "--no-report"]) == 0
     failed, limits, with_name = [], resource.getrlimit(resource.RLIMIT_FSIZE), Path.with_name
 
     def limit_the_first_write(path, name):
@@ -52,12 +54,56 @@ def test_a_full_disk_at_each_file_is_one_message_and_loses_nothing(study, tmp_pa
     capsys.readouterr()
     assert str(out) in attempt(*start)
     assert f"popstrata resume {out}" in attempt(*start)
-    while message := attempt("resume"):
+    while message := attempt("resume", "--no-report"):
         assert f"popstrata resume {out}" in message
-    while message := attempt("pairs"):
+    while message := attempt("pairs", "--no-report"):
         assert "same command again" in message
     assert {"checkpoint.h5", "survey.h5", "traces.nc", "summary.json", "pairs.tsv"} < set(failed)
     assert tables(out) == tables(whole)
+
+
+def states_during(act, folder, monkeypatch):
+    """Copies of the folder as a kill would leave it, before each file is renamed or removed."""
+    copies = []
+
+    def copying(method):
+        def copy_first(path, *given, **options):
+            if path.is_relative_to(folder) and path.exists():
+                copies.append(shutil.copytree(folder, folder.with_name(f"state{len(copies)}")))
+            return method(path, *given, **options)
+
+        return copy_first
+
+    with monkeypatch.context() as patch:
+        for name in ("replace", "unlink"):
+            patch.setattr(Path, name, copying(getattr(Path, name)))
+        act()
+    return copies
+
+
+@pytest.mark.parametrize("step", ["replacing", "extending"])
+def test_a_kill_between_any_two_changes_to_the_folder(tmp_path, monkeypatch, step):
+    bed, out = write_study(clear_study(individuals=60, loci=30), tmp_path), tmp_path / "run"
+    options = {"K": 2, "ancestry": "discrete", "sweeps": 4, "chains": 1, "no_report": True, "quiet": True}
+    popstrata.run(bed, out=out, seed=1, **options)
+
+    def replacing(folder):
+        if folder == out or Manifest.load(folder).settings.seed == 1:
+            return popstrata.run(bed, out=folder, seed=2, overwrite=True, **options)
+        return popstrata.resume(folder, no_report=True, quiet=True)
+
+    def extending(folder):
+        return popstrata.resume(folder, sweeps=6, no_report=True, quiet=True)
+
+    act, before = {"replacing": replacing, "extending": extending}[step], results(out)
+    states = states_during(lambda: act(out), out, monkeypatch)
+    assert len(states) > 15
+    for state in states:
+        if (state / "summary.json").exists():
+            assert results(state) in (before, results(out))
+        act(state)
+        assert results(state) == results(out)
+        assert not list(state.glob(f".*{PARTIAL_SUFFIX}"))
 
 
 def test_no_room_for_the_folder_is_not_bad_input(study, tmp_path, monkeypatch):
