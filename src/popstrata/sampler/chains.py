@@ -116,6 +116,10 @@ class Chains:
             self.frequencies.restart(laggards)
             self._start(laggards)
 
+    @property
+    def batched(self) -> bool:
+        return self._batches is not None
+
     def advance(self, most: int = 2**31) -> None:
         """One sweep, or up to `most` where they are very short. It never passes a check or the last sweep."""
         if self._batches is None:
