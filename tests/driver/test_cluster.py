@@ -3,6 +3,7 @@
 import importlib
 import logging
 import os
+import pickle
 import signal
 import socket
 import subprocess
@@ -10,12 +11,17 @@ import sys
 import threading
 import time
 
+import numpy as np
 import pytest
 
 import popstrata
 from popstrata.cli import main
 from popstrata.driver import checkpoint
+from popstrata.driver.cluster.packing import pack
+from popstrata.point import PointFit
 from popstrata.sampler import schedule
+from popstrata.sampler.batches import Batches
+from popstrata.sampler.chains import Chains
 from popstrata.simulation import write_study
 from tests.support.runs import clear_study, results
 
@@ -24,7 +30,9 @@ dask, distributed = pytest.importorskip("dask"), pytest.importorskip("distribute
 PLAIN = {"seed": 1, "no_report": True}
 RUNS = {
     "no set length": {"K": 2, "chains": 3},
+    "covariates": {"K": 2, "sweeps": 60, "covar": np.random.default_rng(0).normal(size=(300, 2))},
     "admixed": {"K": 3, "ancestry": "admixed", "sweeps": 50, "burn_in": 36},
+    "batched": {"K": 3, "method": "paper", "no_labels": True, "chains": 3, "sweeps": 300},
     "point": {"K": 3, "method": "point", "chains": 3},
     "grid": {"K": "1-3", "ancestry": "discrete", "sweeps": 80, "chains": 2},
 }
@@ -83,18 +91,36 @@ def when_shown(monkeypatch, act, *counts):
 
 @pytest.mark.parametrize("kind", RUNS)
 def test_the_same_bytes_with_no_sweep_on_the_client(client, study, tmp_path, monkeypatch, kind):
-    expected, sweep = local_results(study, tmp_path, **RUNS[kind]), popstrata.sampler.chains.Chains.sweep
-    workers = set()
+    expected, workers = local_results(study, tmp_path, **RUNS[kind]), set()
 
-    def watched(*arguments):
-        workers.add(distributed.get_worker().address)
-        return sweep(*arguments)
+    def watched(function):
+        def on_a_worker(*arguments, **options):
+            workers.add(distributed.get_worker().address)
+            return function(*arguments, **options)
 
-    monkeypatch.setattr("popstrata.sampler.chains.Chains.sweep", watched)
+        return on_a_worker
+
+    monkeypatch.setattr("popstrata.sampler.batches._SECONDS_A_CALL", 2e-4)
+    for owner, name in ((Chains, "_update"), (Batches, "run"), (PointFit, "step")):
+        monkeypatch.setattr(owner, name, watched(getattr(owner, name)))
     popstrata.run(study, out=tmp_path / "dask", client=client, **PLAIN, **RUNS[kind])
     assert results(tmp_path / "dask") == expected
-    assert len(workers) == (0 if kind == "point" else 2)
+    assert len(workers) == 2
     assert not list(tmp_path.rglob("*.progress.h5"))
+
+
+def test_arrays_travel_with_their_layout():
+    whole = np.arange(24.0).reshape(4, 6)
+    views = [whole, whole.T, whole[::-1, 1::2], whole[:1], whole.T[:1], whole.T[:0], whole[0, 0, ...]]
+    views += [
+        np.broadcast_to(whole[0], (3, 6)),
+        whole[0][None][:0],
+        np.zeros(1, "i4,f8"),
+        np.array(["a"], object),
+    ]
+    for view, copy in zip(views, pickle.loads(pack(views)), strict=True):
+        np.testing.assert_array_equal(copy, view, strict=True)
+        assert copy.strides == view.strides
 
 
 def test_pairs_through_an_address(client, study, tmp_path):

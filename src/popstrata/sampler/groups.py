@@ -50,9 +50,10 @@ def sweep_apart(chains: Chains, most: int) -> None:
     """One sweep, and more up to `most`, until all chains are needed for an adaptation or a check."""
     schedule = chains.schedule
     last = min(schedule.sweep + most, schedule.limit)
-    chains.sweep()
-    while schedule.sweep < last and not must_meet(schedule) and not schedule.checks:
-        chains.sweep()
+    chains.advance(most)
+    # Batches have nothing to adapt. They must not stop for it, as their lengths differ between groups.
+    while schedule.sweep < last and not schedule.checks and (chains.batched or not must_meet(schedule)):
+        chains.advance(last - schedule.sweep)
 
 
 def join(whole: Chains, groups: list[slice], states: list[State], own: Collection[str]) -> None:

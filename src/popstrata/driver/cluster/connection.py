@@ -19,6 +19,7 @@ import dask.config
 import distributed
 
 from popstrata.driver.cluster import worker
+from popstrata.driver.cluster.packing import pack
 from popstrata.driver.interrupts import Interrupts
 from popstrata.errors import InputError, Interrupted
 from popstrata.settings import Resources
@@ -115,11 +116,11 @@ class Cluster:
         """To that worker if it lives, since it may have the chunks in memory, and otherwise to any."""
         self._used.add(address)
         where = {"workers": [address], "allow_other_workers": True}
-        return self._fetched(self._submit(self._entry, worker.pack(task), *arguments, **where))
+        return self._fetched(self._submit(self._entry, pack(task), *arguments, **where))
 
     def _held(self, value: object) -> Any:
         """Sent once for many tasks. The scheduler can make it again if the worker that holds it dies."""
-        return self._submit(bytes, worker.pack(value))
+        return self._submit(bytes, pack(value))
 
     def _answer(self, future: futures.Future[bytes]) -> Any:
         try:
@@ -171,7 +172,7 @@ class Cluster:
                 busy = {address: future for address, future in busy.items() if not future.done()}
                 for address in (address for address in workers if address not in busy):
                     if waiting and len(running) < _ANSWERS_HELD_A_WORKER * len(workers):
-                        item = worker.pack(waiting.popleft())
+                        item = pack(waiting.popleft())
                         busy[address] = self._send(address, task, setup.opener, shared, item)
                         running.append(busy[address])
                 if running[0].done():

@@ -201,7 +201,7 @@ def _saved_if_stopped(save: Save, snapshot: Callable[[], State]) -> Iterator[Non
 
 
 class _RemoteChains(Chains):
-    """A call of `sweep` makes many, and never passes a check."""
+    """`advance` makes as many sweeps as suit a task."""
 
     def __init__(self, site: Remote, save: Save, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -219,7 +219,7 @@ class _RemoteChains(Chains):
         (state,) = self._site.ask(_start_chains, self.parts(together=True), "before sampling")
         groups.load(self, state)
 
-    def sweep(self) -> None:
+    def advance(self, most: int = 2**31) -> None:
         before, meet = self.schedule.sweep, groups.must_meet(self.schedule)
         with _saved_if_stopped(self._save, self.snapshot):
             parts, when = self.parts(together=meet), f"after sweep {before:,}"

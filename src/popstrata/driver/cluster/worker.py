@@ -23,11 +23,6 @@ _DECIDE_THE_BYTES = ("popstrata", "numpy", "scipy", "numba")
 _SHARE_OF_LIMIT = 0.6
 
 
-def pack(value: object) -> bytes:
-    """As bytes, Dask neither searches a value nor opens it, and workers on threads get copies."""
-    return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
-
-
 def entry() -> Callable[..., bytes]:
     """What Dask is given. A nested function is sent whole, so it runs even where popstrata is absent."""
     wanted = {name: importlib.import_module(name).__version__ for name in _DECIDE_THE_BYTES}
@@ -42,7 +37,9 @@ def entry() -> Callable[..., bytes]:
                 raise ImportError(
                     f"The Dask worker at {get_worker().address} has {found}, and this is {name} {version}."
                 )
-        return pickle.dumps(pickle.loads(task)(*arguments), pickle.HIGHEST_PROTOCOL)
+        from popstrata.driver.cluster.packing import pack
+
+        return pack(pickle.loads(task)(*arguments))
 
     return popstrata_task
 
