@@ -18,6 +18,8 @@ WIDE = "+avx512f" in _FEATURES
 """Whether one register holds a table of 16 reals."""
 COUNTS_WORDS = "+avx512vpopcntdq" in _FEATURES
 """Whether one instruction counts the bits of each 32-bit lane."""
+REGISTER_BYTES = 64 if "+avx512bw" in _FEATURES else 32
+"""Narrower registers are used in pairs."""
 
 _WORD = ir.IntType(32)
 
@@ -56,9 +58,7 @@ def look_up(_: Any, table: Any, places: Any) -> Any:
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         entries, chosen = values
-        if (
-            WIDE and places.lanes == 16
-        ):  # the pattern would keep a needless AND, a quarter of a product's work
+        if WIDE and places.lanes == 16:
             return _call(builder, "llvm.x86.avx512.permvar.sf.512", entries, chosen)
         low, high = (
             _permuted(builder, _picked(builder, entries, [*range(i, i + 8)]), chosen) for i in (0, 8)
@@ -69,13 +69,81 @@ def look_up(_: Any, table: Any, places: Any) -> Any:
     return VectorType(table.dtype, places.lanes)(table, places), generate
 
 
+def _bytes_of(builder: Any, vector: Any) -> Any:
+    return builder.bitcast(
+        vector, ir.VectorType(ir.IntType(8), vector.type.count * vector.type.element.width // 8)
+    )
+
+
+@intrinsic
+def look_up_bytes(_: Any, table: Any, places: Any) -> Any:
+    """Each of REGISTER_BYTES bytes, all below 16, is replaced by that byte of a vector of 16 bytes."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        entries, chosen = (_bytes_of(builder, value) for value in values)
+        if "+avx2" in _FEATURES:
+            name = "llvm.x86.avx512.pshuf.b.512" if REGISTER_BYTES == 64 else "llvm.x86.avx2.pshuf.b"
+            found = _call(
+                builder, name, _picked(builder, entries, [*range(16)] * (REGISTER_BYTES // 16)), chosen
+            )
+        else:
+            halves = (
+                _permuted(builder, entries, _picked(builder, chosen, [*range(i, i + 16)])) for i in (0, 16)
+            )
+            found = builder.shuffle_vector(*halves, ir.VectorType(_WORD, 32)([*range(32)]))
+        return builder.bitcast(found, values[1].type)
+
+    return places(table, places), generate
+
+
+@intrinsic
+def by_byte(_: Any, words: Any) -> Any:
+    """The first bytes of all 32-bit lanes, then their second bytes, and so on."""
+    places = [4 * lane + byte for byte in range(4) for lane in range(words.lanes)]
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.bitcast(_picked(builder, _bytes_of(builder, values[0]), places), values[0].type)
+
+    return words(words), generate
+
+
+def _conversion(instruction: str, dtype: Any, vector: Any) -> Any:
+    result = VectorType(dtype, vector.lanes)
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return getattr(builder, instruction)(values[0], context.get_value_type(result))
+
+    return result(vector), generate
+
+
+@intrinsic
+def widened(_: Any, halves: Any) -> Any:
+    """Unsigned 16-bit numbers as int32."""
+    return _conversion("zext", types.int32, halves)
+
+
+@intrinsic
+def to_double(_: Any, wholes: Any) -> Any:
+    return _conversion("sitofp", types.float64, wholes)
+
+
 @intrinsic
 def truncated(_: Any, reals: Any) -> Any:
     """Small float32 numbers, rounded towards 0."""
-    whole = VectorType(types.int32, reals.lanes)
-    return whole(reals), lambda context, builder, _, values: builder.fptosi(
-        values[0], context.get_value_type(whole)
-    )
+    return _conversion("fptosi", types.int32, reals)
+
+
+@intrinsic
+def larger(_: Any, left: Any, right: Any) -> Any:
+    """Of two real numbers. Stored over one of them, `max` would become a masked store, which AMD's are slow at."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        name, kind = f"llvm.maxnum.f{left.bitwidth}", ir.FunctionType(values[0].type, [values[0].type] * 2)
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, name), values, fastmath=("nnan",)
+        )
+
+    return left(left, left), generate
 
 
 @intrinsic

@@ -12,6 +12,7 @@ from popstrata_kernels.arrays import F32, F64, I16, U64
 from popstrata_kernels.bits import count_common, index, pack_flags, wide
 from popstrata_kernels.counts import Chunk
 from popstrata_kernels.jit import kernel
+from popstrata_kernels.lanes import larger
 from popstrata_kernels.product import add_product, add_sparse_product, on_grid
 from popstrata_kernels.random import (
     MEMBERSHIP_SITE,
@@ -42,7 +43,7 @@ def add_allele_scores(chunk: Chunk, scores: F32, sums: F64, common: F64) -> None
             change = scores[lane, index(chunk.slot[plane])] - scores[lane, index(chunk.major[plane])]
             weights[vector, index(chunk.place[plane]), place] = np.float32(chunk.copies[plane]) * change
         common[lane] += on_grid(maths.dot(chunk.implied, scores[lane]))
-    add_product(chunk.rows, weights, sums)
+    add_product(chunk.tiles, weights, sums)
     add_sparse_product(chunk.entries, weights, sums)
 
 
@@ -82,12 +83,13 @@ def weigh_populations(first: int, last: int, sums: F64, common: F64, log_sizes: 
                     log_odds[k, n] += sums[thread, vector, n, place] + shift
             for n in range(n_individuals):
                 log_odds[k, n] += log_sizes[chain, k]
-                best[n] = max(best[n], log_odds[k, n])
+                best[n] = larger(best[n], log_odds[k, n])
         own = weights[chain]
         for k in range(n_populations):
             for n in range(n_individuals):
-                relative = np.float32(log_odds[k, n] - best[n])
-                own[k, n] = maths.exp(relative) * np.float32(relative > _SMALLEST_LOG_WEIGHT)
+                own[k, n] = log_odds[k, n] - best[n]
+            for n in range(n_individuals):
+                own[k, n] = maths.exp(own[k, n]) * np.float32(own[k, n] > _SMALLEST_LOG_WEIGHT)
                 scale[n] += own[k, n]
         for k in range(n_populations):
             for n in range(n_individuals):
@@ -122,7 +124,7 @@ def draw_populations(
     statistics[chain] gets ln P(labels | genotypes), the number who moved, and each population's share.
     """
     _, n_populations, n_individuals = weights.shape
-    evidence, drawn = np.empty(n_individuals, np.float32), np.empty(n_individuals, np.int16)
+    evidence, drawn = np.empty(n_individuals, np.float32), np.empty(n_individuals, np.float32)
     for chain in range(first, last):
         own, chances = weights[chain], label_chances[chain]
         evidence[:] = 0
@@ -136,13 +138,13 @@ def draw_populations(
             for n in range(n_individuals):
                 own[k, n] /= evidence[n]
                 # Rounding can leave some of the uniform unspent, so the last possible population takes it.
-                drawn[n] = np.int16(k) if (rest[n] > 0) & (own[k, n] > 0) else drawn[n]
+                drawn[n] = larger(drawn[n], np.float32(k) * np.float32((rest[n] > 0) & (own[k, n] > 0)))
                 rest[n] -= own[k, n]
             statistics[chain, 2 + k] = maths.total(own[k]) / n_individuals
-        moved = 0
+        moved = np.int32(0)
         for n in range(n_individuals):
-            moved += drawn[n] != populations[chain, n]
-            populations[chain, n] = drawn[n]
+            moved = np.int32(moved + (np.int16(drawn[n]) != populations[chain, n]))
+            populations[chain, n] = np.int16(drawn[n])
         for n in range(n_individuals):
             evidence[n] = maths.log(evidence[n])
         statistics[chain, 0], statistics[chain, 1] = maths.total(evidence), moved

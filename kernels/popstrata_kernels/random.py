@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from popstrata_kernels import maths, simd
-from popstrata_kernels.arrays import F32, I32, U32, U64, Array
+from popstrata_kernels.arrays import F32, I32, U64, Array
+from popstrata_kernels.bits import index, lowest_bit
 from popstrata_kernels.jit import allocating, inlined, kernel, subroutine
 from popstrata_kernels.segments import own_maximum, own_total
 
@@ -79,45 +80,21 @@ def accept(stream: U64, log_ratio: float) -> bool:
 
 @kernel
 def uniforms(stream: U64, count: int) -> F32:
-    """`count` values in (0, 1], two from each 64 bits."""
-    words = np.empty((count + 1) // 2, np.uint64)
-    state = stream[0]
-    for i in range(words.size):
+    """`count` values in (0, 1]. The stream seeds 16 of xoshiro128+ (Blackman and Vigna 2021), side by side."""
+    result = np.empty(count + 64, np.float32)
+    seeds, state = result[:64].view(np.uint64), stream[0]
+    for i in range(seeds.size):
         state += _STEP
-        words[i] = _mix(state)
-    stream[0] = state
-    halves = words.view(np.uint32)
-    result = np.empty(count, np.float32)
-    for i in range(count):
-        result[i] = (np.float32(np.int32(halves[i] >> 1)) + np.float32(0.5)) * np.float32(2.0**-31)
-    return result
-
-
-@allocating
-def open_lanes(stream: U64) -> U32:
-    """The state of 16 generators side by side, for `fill_uniforms`."""
-    state = np.empty(32, np.uint64)
-    for i in range(state.size):
-        stream[0] += _STEP
-        state[i] = _mix(stream[0])
-    return state.view(np.uint32)
-
-
-@subroutine
-def fill_uniforms(state: U32, values: F32) -> None:
-    """A multiple of 16 values in (0, 1), by xoshiro128+ (Blackman and Vigna 2021), which needs no product."""
-    words, reals = simd.zeros(state, 16), simd.zeros(values, 16)
-    a, b = simd.load(words, state, 0), simd.load(words, state, 16)
-    c, d = simd.load(words, state, 32), simd.load(words, state, 48)
-    for start in range(0, values.size, 16):
-        from_one_to_two = simd.reinterpret(((a + d) >> 9) | 0x3F800000, reals)
-        simd.store(values, start, from_one_to_two - np.float32(1 - 2.0**-24))
+        seeds[i] = _mix(state)
+    stream[0], words = state, result.view(np.uint32)
+    like = simd.zeros(words, 16)
+    a, b = simd.load(like, words, 0), simd.load(like, words, 16)
+    c, d = simd.load(like, words, 32), simd.load(like, words, 48)
+    for start in range(0, count, 16):
+        simd.store(result, start, simd.to_float((a + d) >> 1) * 2.0**-31 + 2.0**-32)
         c, d = c ^ a, d ^ b
         a, b, c, d = a ^ d, b ^ c, c ^ (b << 9), (d << 11) | (d >> 21)
-    simd.store(state, 0, a)
-    simd.store(state, 16, b)
-    simd.store(state, 32, c)
-    simd.store(state, 48, d)
+    return result[:count]
 
 
 @subroutine
@@ -128,27 +105,41 @@ def _passes(centre: float, step: float, trial: float) -> bool:
     )
 
 
+@subroutine
+def _make_normal(left: F32, right: F32) -> None:
+    """Turn pairs of uniforms into pairs of normals (Box and Muller 1958), by way of half the angle."""
+    pi, half, two = np.float32(math.pi), np.float32(0.5), np.float32(2)
+    for i in range(left.size):
+        left[i] = np.sqrt(-two * maths.log(left[i]))
+    for i in range(left.size):
+        turn = right[i] - half
+        sine, cosine = maths.sine(pi * turn), maths.sine(pi * (half - abs(turn)))
+        left[i], right[i] = left[i] * (two * sine * cosine), left[i] * (cosine - sine) * (cosine + sine)
+
+
 @allocating
 def _raised_gammas(stream: U64, shapes: F32) -> tuple[F32, bool]:
     """Gamma draws, with 1 added to each shape below 1, and whether there was any such shape."""
     count, one, third = shapes.size, np.float32(1), np.float32(1 / 3)
-    noise = uniforms(stream, 3 * count)
-    steps, angles, trials = noise[:count], noise[count : 2 * count], noise[2 * count :]
+    noise = uniforms(stream, 2 * count + 1)
+    steps, trials = noise[: count + count % 2], noise[count + 1 :]
+    _make_normal(steps[: steps.size // 2], steps[steps.size // 2 :])
+    result, n_small = np.empty(count + 32, np.float32), np.int32(0)
+    result[count:] = 1
     for i in range(count):
-        sine = maths.sine(np.float32(math.pi) * (angles[i] - np.float32(0.5)))
-        steps[i] = np.sqrt(np.float32(-2) * maths.log(steps[i])) * sine * third
-    result, any_small = np.empty(count, np.float32), False
-    for i in range(count):
-        any_small |= shapes[i] < one
+        n_small = np.int32(n_small + np.int32(shapes[i] < one))
         centre = shapes[i] + np.float32(shapes[i] < one) - third
-        step = steps[i] = steps[i] / np.sqrt(centre)
+        step = steps[i] = steps[i] * third / np.sqrt(centre)
         # A bound on the test that needs no logarithm, and settles nearly every draw.
         sure = (one - trials[i]) * min(one, one + step) > np.float32(
             0.75
         ) * centre * step * step * step * step
         result[i] = centre * (one + step) * (one + step) * (one + step) * np.float32(sure)
-    for i in range(count):
-        if result[i] == 0:
+    zero = simd.zeros(result, 32)
+    for start in range(0, count, 32):
+        unsure = simd.not_below(zero, simd.load(zero, result, start))
+        while unsure:
+            i, unsure = index(start + lowest_bit(unsure)), unsure & (unsure - np.uint64(1))
             own_centre, own_step, trial = (
                 shapes[i] + (shapes[i] < 1) - 1 / 3,
                 np.float64(steps[i]),
@@ -160,7 +151,7 @@ def _raised_gammas(stream: U64, shapes: F32) -> tuple[F32, bool]:
                     np.float64(uniform(stream)),
                 )
             result[i] = own_centre * (1 + own_step) ** 3
-    return result, any_small
+    return result[:count], bool(n_small)
 
 
 @allocating

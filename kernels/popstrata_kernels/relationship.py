@@ -7,7 +7,7 @@ from popstrata_kernels.bits import index
 from popstrata_kernels.counts import Chunk
 from popstrata_kernels.jit import kernel
 from popstrata_kernels.membership import add_allele_scores
-from popstrata_kernels.product import add_product
+from popstrata_kernels.product import add_product, in_tiles
 from popstrata_kernels.segments import sum_by_owner
 
 
@@ -24,7 +24,7 @@ def allele_sums(chunk: Chunk, vectors: F32, vector_totals: F64) -> F64:
         for half in range(halves.shape[1]):
             by_word[half, plane] = halves[plane, half]
     by_plane = np.zeros((n_vectors, halves.shape[0], width))
-    add_product(by_word, vectors, by_plane)
+    add_product(in_tiles(by_word), vectors, by_plane)
     result = np.zeros((vector_totals.size, chunk.locus.size + 1))
     for lane in range(vector_totals.size):
         for allele in range(chunk.locus.size):

@@ -1,17 +1,10 @@
 import numpy as np
-import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from popstrata.chunks import to_mask
 from popstrata_kernels.bits import by_individual
-from popstrata_kernels.product import (
-    add_by_permutes,
-    add_by_tables,
-    add_product,
-    add_sparse_product,
-    lane_layout,
-)
+from popstrata_kernels.product import add_product, add_sparse_product, in_tiles, lane_layout
 from tests.support.calls import generators, sample_sizes
 
 
@@ -40,8 +33,7 @@ def test_dense_and_sparse_products_are_matrix_products(rng, n_rows, n_columns, n
     weights = rng.standard_normal((n_vectors, 32 * n_rows, width), np.float32)
     before = rng.standard_normal((n_vectors, n_columns, width))
     entries = np.ascontiguousarray(np.argwhere(bits), np.uint32)
-    rows = in_rows(bits)
-    for add, matrix in ((add_by_tables, rows), (add_by_permutes, rows), (add_sparse_product, entries)):
+    for add, matrix in ((add_product, in_tiles(in_rows(bits))), (add_sparse_product, entries)):
         totals = before.copy()
         add(matrix, weights, totals)
         np.testing.assert_allclose(totals, before + bits.T.astype(np.float64) @ weights, atol=2e-4)
@@ -56,18 +48,36 @@ def test_products_add_to_the_same_bits_in_any_order():
     forward, backward = np.zeros((2, 1, 70, 4))
     for totals, ordered in ((forward, parts), (backward, parts[::-1])):
         for rows, weights in ordered:
-            add_product(rows, weights, totals)
+            add_product(in_tiles(rows), weights, totals)
     np.testing.assert_array_equal(forward, backward)
 
 
-@pytest.mark.parametrize("add", [add_by_tables, add_by_permutes])
-def test_a_lane_has_the_same_bits_whatever_is_beside_it(add):
+def test_a_huge_weight_does_not_blur_the_others():
     rng = np.random.default_rng(1)
-    rows, weights = in_rows(rng.random((640, 70)) < 0.5), rng.standard_normal((1, 640, 8), np.float32)
-    weights[..., 2] = weights[..., 6:] = 0
+    bits, weights = rng.random((640, 70)) < 0.5, rng.standard_normal((1, 640, 4), np.float32)
+    # In the last two lanes, every table and every sum is at an end of its range.
+    weights[0, 5, 0], weights[0, 600, 1], weights[..., 2], weights[..., 3], bits[:, 0] = (
+        2e4,
+        -3e6,
+        1,
+        -1,
+        True,
+    )
+    totals = np.zeros((1, 70, 4))
+    add_product(in_tiles(in_rows(bits)), weights, totals)
+    np.testing.assert_allclose(totals, bits.T.astype(np.float64) @ weights, 0, 2e-4)
+
+
+def test_a_lane_has_the_same_bits_whatever_is_beside_it():
+    rng = np.random.default_rng(1)
+    tiles, weights = (
+        in_tiles(in_rows(rng.random((640, 70)) < 0.5)),
+        rng.standard_normal((1, 640, 8), np.float32),
+    )
+    weights[..., 2], weights[..., 6:], weights[0, 9, 5] = 0, 0, 1e4
     together = np.zeros((1, 70, 8))
-    add(rows, weights, together)
+    add_product(tiles, weights, together)
     for lanes in (slice(3, 4), slice(4, 8)):
         apart = np.zeros_like(together[..., lanes], order="C")
-        add(rows, weights[..., lanes].copy(), apart)
+        add_product(tiles, weights[..., lanes].copy(), apart)
         np.testing.assert_array_equal(apart, together[..., lanes])
