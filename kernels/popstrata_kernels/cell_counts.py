@@ -47,7 +47,7 @@ class Counter(NamedTuple):
     case_words: int
     masks: U32  # [mask // 4, word, mask % 4, lane] whom to tally
     singles: U32  # [plane, locus] tallies
-    pairs: U32  # [gap, 2 · plane + later plane, locus] tallies, with FIRST as 0 and OTHER as 1
+    pairs: U32  # [gap, 2 · plane + later plane, locus] tallies, with FIRST as 0 and CARRIER as 1
 
 
 @inlined
@@ -90,48 +90,55 @@ def tally(zero: Any, counter: Counter, mask: int, plane: int, locus: int) -> Any
 
 
 @subroutine
-def _close_up(words: U32, members: I64, bits: U32, plane_size: int, everyone: U32) -> None:
-    """Fill the planes that begin at `bits`, and the first locus of everyone[word, locus]."""
-    stride = words.shape[2]
-    for i in range(members.size):
-        bit, turn = np.uint32(1 << (i & 31)), np.uint32((i - members[i]) & 31)
-        everyone[index(i >> 5), 0] |= bit
+def _close_up(words: U32, members: I64, bits: U32, first_word: int) -> None:
+    """Fill the sheet's planes from this word on, and the first locus of EVERYONE."""
+    stride, zero = words.shape[2], simd.zeros(bits, 32)
+    for start in range(0, members.size, 32):
+        some, word = members[start : start + 32], index(first_word + start // 32)
+        bits[EVERYONE, word, 0] = (1 << some.size) - 1
         for plane in range(words.shape[0]):
-            source = (plane * words.shape[1] + (members[i] >> 5)) * stride
-            target, locus = plane * plane_size + (i >> 5) * stride, 0
-            while locus < stride:
-                own = simd.load(simd.zeros(bits, 16), words, source + locus)
-                turned = (own << turn) | (own >> (-turn & 31))
-                simd.store(bits, target + locus, simd.load(own, bits, target + locus) | (turned & bit))
-                locus = opaque(locus + 16)
+            for step in range(0, stride, 32):
+                locus, closed, i = min(step, stride - 32), zero, 0
+                while i < some.size:
+                    n = some[index(i)]
+                    own = simd.load(zero, words[plane], (n >> 5) * stride + locus)
+                    closed, i = (closed + closed) | (own >> (n & 31) & 1), opaque(i + 1)
+                simd.store(bits[FIRST + plane, word], locus, closed)
 
 
 @subroutine
-def _complete_planes(counter: Counter) -> None:
-    bits, singles = counter.bits, counter.singles
+def _complete_planes(counter: Counter, n_given: int) -> None:
+    bits, singles, zero = counter.bits, counter.singles, simd.zeros(counter.bits, LANES)
     for word in range(bits.shape[1]):
-        everyone = simd.filled(simd.zeros(bits, LANES), bits[EVERYONE, word, 0])
+        everyone = simd.filled(zero, bits[EVERYONE, word, 0])
         for locus in range(0, bits.shape[2], LANES):
             carriers = read(bits[FIRST, word], locus) | read(bits[OTHER, word], locus)
             simd.store(bits[CARRIER, word], locus, carriers)
-            simd.store(bits[MAJOR, word], locus, carriers ^ everyone)
-            simd.store(bits[EVERYONE, word], locus, everyone)
+            # Only tables with missing calls are tallied from these.
+            if n_given == SECOND or not locus:
+                simd.store(bits[MAJOR, word], locus, carriers ^ everyone)
+                simd.store(bits[EVERYONE, word], locus, everyone)
     set_mask(counter, wide(0), wide(EVERYONE), wide(0), wide(EVERYONE), wide(0))
-    for plane in range(bits.shape[0]):
-        for locus in range(0, bits.shape[2], LANES):
-            simd.store(singles[plane], locus, tally(simd.zeros(bits, LANES), counter, wide(0), plane, locus))
+    everyone = tally(zero, counter, wide(0), wide(EVERYONE), wide(0))
+    for locus in range(0, bits.shape[2], LANES):
+        for plane in range(FIRST, FIRST + n_given):
+            simd.store(singles[plane], locus, tally(zero, counter, wide(0), plane, locus))
+        carriers = read(singles[FIRST], locus) + read(singles[OTHER], locus)
+        simd.store(singles[CARRIER], locus, carriers)
+        simd.store(singles[MAJOR], locus, everyone - carriers)
+        simd.store(singles[EVERYONE], locus, everyone)
 
 
 @subroutine
-def _count_pairs(counter: Counter, n_loci: int, spare: U32) -> None:
-    for locus in range(0, n_loci, LANES):
-        for plane in range(FIRST, OTHER + 1):
-            set_mask(counter, plane - FIRST, plane, locus, plane, locus)
-        for gap in range(1, counter.pairs.shape[0]):
-            for later in range(2):
-                simd.store(
-                    spare, 0, tally(simd.zeros(spare, _TWO), counter, wide(0), FIRST + later, locus + gap)
-                )
+def _count_pairs(counter: Counter, n_anchors: int, window: int, spare: U32) -> None:
+    widest = counter.pairs.shape[0] - 1
+    # A pair may also begin at the second locus of a set.
+    for locus in range(0, -(-n_anchors // LANES) * LANES + widest - window, LANES):
+        for mask, plane in enumerate((FIRST, CARRIER)):
+            set_mask(counter, mask, plane, locus, plane, locus)
+        for gap in range(1, 1 + (widest if locus < n_anchors else window)):
+            for later, plane in enumerate((FIRST, CARRIER)):
+                simd.store(spare, 0, tally(simd.zeros(spare, _TWO), counter, wide(0), plane, locus + gap))
                 simd.store(counter.pairs[gap, later], locus, read(spare, wide(0)))
                 simd.store(counter.pairs[gap, 2 + later], locus, read(spare, wide(LANES)))
 
@@ -143,8 +150,10 @@ def room(size: int) -> U32:
 
 
 @allocating
-def count_population(sheet: Sheet, cases: I64, controls: I64, n_loci: int, widest_gap: int) -> Counter:
-    """Tally every locus, and the pairs that begin at the first `n_loci`. It takes lists of individuals."""
+def count_population(
+    sheet: Sheet, cases: I64, controls: I64, n_anchors: int, window: int, widest_gap: int
+) -> Counter:
+    """Tally every locus, and the pairs in the anchors' sets. It takes lists of individuals."""
     case_words, stride = (cases.size + 31) // 32, sheet.words.shape[2]
     n_words = case_words + (controls.size + 31) // 32
     bits = room(6 * n_words * stride).reshape(6, n_words, stride)
@@ -156,7 +165,7 @@ def count_population(sheet: Sheet, cases: I64, controls: I64, n_loci: int, wides
         room((widest_gap + 1) * 4 * stride).reshape(widest_gap + 1, 4, stride),
     )
     for members, word in ((cases, 0), (controls, case_words)):
-        _close_up(sheet.words, members, bits[FIRST, word], n_words * stride, bits[EVERYONE, word:])
-    _complete_planes(counter)
-    _count_pairs(counter, n_loci, room(wide(_TWO)))
+        _close_up(sheet.words, members, bits, word)
+    _complete_planes(counter, len(sheet.words))
+    _count_pairs(counter, n_anchors, window, room(wide(_TWO)))
     return counter

@@ -26,8 +26,8 @@ _WORD = ir.IntType(32)
 
 @allocating
 def aligned(size: int) -> F32:
-    """Zeros that start on a cache line, so that no vector straddles two."""
-    padded = np.zeros(size + 16, np.float32)
+    """Unfilled room that starts on a cache line, so that no vector straddles two."""
+    padded = np.empty(size + 16, np.float32)
     start = np.int64(-padded.ctypes.data % 64) // 4
     return padded[start : start + size]
 

@@ -4,9 +4,10 @@ With p the population's share of cases, a set gains at most the sum of n · KL(x
 is a cell's own share; without missing calls, exactly that. KL(x ‖ p) / (x - p)² is convex in x, so a table of
 its values at the ends of 15 intervals bounds it closely, with no logarithm.
 
-Splitting a cell can only raise the sum. So a rough ceiling takes the fewest that can be in the seven cells
-that are large where minor alleles are rare, and makes everyone else a cell alone. It needs one count of three
-loci. Only where it leaves a set a chance are all 27 cells tallied.
+Splitting a cell can only raise the sum. So a rough ceiling takes the fewest that can be in the cells that are
+large where minor alleles are rare, and makes everyone else a cell alone. The roughest takes four cells, from
+counts of pairs. Where that leaves a set a chance, one count of three loci gives seven, and only where that
+does too are all 27 cells tallied.
 """
 
 import math
@@ -51,6 +52,8 @@ _FAIR_TRIAL = 200  # rough ceilings, after which they are given up unless they s
 class _Scale(NamedTuple):
     steepness: F32  # [interval]
     share: np.float32  # p, in intervals
+    p: np.float32
+    steepest: np.float32
     case_alone: np.float32
     control_alone: np.float32
 
@@ -66,7 +69,8 @@ def _make_scale(n_cases: int, n_members: int) -> _Scale:
         steepness[i] = _ROUNDING * at_end / _INTERVALS
         steepness[max(i - 1, 0)] = max(steepness[max(i - 1, 0)], steepness[i])
     case, control = np.float32(-_ROUNDING * math.log(p)), np.float32(-_ROUNDING * math.log(1 - p))
-    return _Scale(steepness, np.float32(_INTERVALS * p), case, control)
+    steepest = np.float32(_INTERVALS * max(steepness[0], steepness[_INTERVALS]))
+    return _Scale(steepness, np.float32(_INTERVALS * p), np.float32(p), steepest, case, control)
 
 
 @inlined
@@ -80,11 +84,26 @@ def _cell(tallies: Any, scale: _Scale) -> Any:
 
 
 @inlined
-def _alone(tallies: Any, scale: _Scale) -> Any:
-    return (
-        simd.to_float(tallies >> 16) * scale.case_alone
-        + simd.to_float(tallies & 0xFFFF) * scale.control_alone
-    )
+def _chi_square(tallies: Any, scale: _Scale) -> Any:
+    """n · (x - p)²"""
+    cases, controls = simd.to_float(tallies >> 16), simd.to_float(tallies & 0xFFFF)
+    sizes = cases + controls
+    excess = cases - sizes * scale.p
+    return excess * excess / simd.at_least(sizes, _TINY)
+
+
+@inlined
+def _rough(everyone: Any, cells: Any, scale: _Scale) -> Any:
+    """The ceiling of four cells, with everyone else alone."""
+    rest = everyone - (cells[0] + cells[1]) - (cells[2] + cells[3])
+    alone = simd.to_float(rest >> 16) * scale.case_alone + simd.to_float(rest & 0xFFFF) * scale.control_alone
+    two = _chi_square(cells[0], scale) + _chi_square(cells[1], scale)
+    return alone + (two + (_chi_square(cells[2], scale) + _chi_square(cells[3], scale))) * scale.steepest
+
+
+@inlined
+def _larger(left: Any, right: Any) -> Any:
+    return left + simd.at_least(right - left, np.float32(0))
 
 
 @subroutine
@@ -107,36 +126,51 @@ def _pair(counter: Counter, gap: int, locus: int) -> tuple[Any, Any, Any, Any]:
 
 @inlined
 def _rough_pair(counter: Counter, a: int, b: int, scale: _Scale) -> Any:
-    singles, (both, first_other, other_first, others) = counter.singles, _pair(counter, b - a, a)
-    only_a = read(singles[FIRST], a) - both - first_other
-    only_b = read(singles[FIRST], b) - both - other_first
-    rest = read(singles[OTHER], a) + read(singles[OTHER], b) - others
-    neither = read(singles[EVERYONE], a) - both - only_a - only_b - rest
-    total = _cell(both, scale) + _cell(only_a, scale) + _cell(only_b, scale) + _cell(neither, scale)
-    return total + _alone(rest, scale)
+    """In the names, f is FIRST and c is CARRIER, at the earlier and the later locus of a pair."""
+    singles, (ff, fc, cf, cc) = counter.singles, _pair(counter, b - a, a)
+    only_a, only_b = read(singles[FIRST], a) - fc, read(singles[FIRST], b) - cf
+    none = read(singles[MAJOR], a) - read(singles[CARRIER], b) + cc
+    return _rough(read(singles[EVERYONE], a), (none, only_a, only_b, ff), scale)
+
+
+@subroutine
+def _roughest_triples(counter: Counter, a: int, b: int, window: int, scale: _Scale, result: F32) -> None:
+    """Set result[c - b, lane], and result[0] to the largest."""
+    singles, (_, ab_fc, ab_cf, ab_cc) = counter.singles, _pair(counter, b - a, a)
+    not_b, not_a = read(singles[FIRST], a) - ab_fc, read(singles[FIRST], b) - ab_cf
+    neither, everyone = (
+        read(singles[MAJOR], a) - read(singles[CARRIER], b) + ab_cc,
+        read(singles[EVERYONE], a),
+    )
+    largest = simd.zeros(result, LANES)
+    for c in range(b + 1, b + 1 + window):
+        _, ac_fc, ac_cf, ac_cc = _pair(counter, c - a, a)
+        _, bc_fc, bc_cf, bc_cc = _pair(counter, c - b, b)
+        # Of those who carry c, at least as many carry a or b as carry either one.
+        none = less(neither, read(singles[CARRIER], c) - ac_cc - less(bc_cc, ac_cc))
+        only_c = less(read(singles[FIRST], c) - ac_cf, bc_cf)
+        ceiling = _rough(everyone, (none, less(not_b, ac_fc), less(not_a, bc_fc), only_c), scale)
+        simd.store(result, (c - b) * LANES, ceiling)
+        largest = _larger(largest, ceiling)
+    simd.store(result, 0, largest)
 
 
 @inlined
 def _rough_triple(counter: Counter, a: int, b: int, c: int, scale: _Scale) -> Any:
-    """In the names, f is FIRST, o is OTHER and c is CARRIER, at the earlier and the later locus of a pair."""
-    singles, all_three = (
-        counter.singles,
-        tally(simd.zeros(counter.bits, LANES), counter, _CARRIERS_MASK, CARRIER, c),
-    )
-    ab_ff, ab_fo, ab_of, ab_oo = _pair(counter, b - a, a)
-    ac_ff, ac_fo, ac_of, ac_oo = _pair(counter, c - a, a)
-    bc_ff, bc_fo, bc_of, bc_oo = _pair(counter, c - b, b)
-    ac_cf, ac_co, bc_cf = ac_ff + ac_of, ac_fo + ac_oo, bc_ff + bc_of
+    singles, zero = counter.singles, simd.zeros(counter.bits, LANES)
+    all_three = tally(zero, counter, _CARRIERS_MASK, CARRIER, c)
+    ab_ff, ab_fc, ab_cf, ab_cc = _pair(counter, b - a, a)
+    ac_ff, ac_fc, ac_cf, ac_cc = _pair(counter, c - a, a)
+    bc_ff, bc_fc, bc_cf, bc_cc = _pair(counter, c - b, b)
     # Those with a minor allele at both other loci are taken away twice, and so given back once.
-    only_a = less(read(singles[FIRST], a) - ab_ff - ab_fo + less(all_three, ab_of + ab_oo), ac_ff + ac_fo)
-    only_b = less(read(singles[FIRST], b) - ab_ff - ab_of + less(all_three, ab_fo + ab_oo), bc_ff + bc_fo)
-    only_c = less(read(singles[FIRST], c) - ac_cf + less(all_three, ac_co), bc_cf)
-    none = read(singles[MAJOR], a) - read(singles[CARRIER], b) + (ab_ff + ab_fo + ab_of + ab_oo)
-    none = none - read(singles[CARRIER], c) + (ac_cf + ac_co) + (bc_cf + bc_fo + bc_oo) - all_three
+    only_a = less(read(singles[FIRST], a) - ab_fc + less(all_three, ab_cc - ab_fc), ac_fc)
+    only_b = less(read(singles[FIRST], b) - ab_cf + less(all_three, ab_cc - ab_cf), bc_fc)
+    only_c = less(read(singles[FIRST], c) - ac_cf + less(all_three, ac_cc - ac_cf), bc_cf)
+    none = read(singles[MAJOR], a) - read(singles[CARRIER], b) + ab_cc
+    none = none - read(singles[CARRIER], c) + ac_cc + bc_cc - all_three
     ab, ac, bc = less(ab_ff, all_three), less(ac_ff, all_three), less(bc_ff, all_three)
-    rest = read(singles[EVERYONE], a) - none - (only_a + only_b + only_c) - (ab + ac + bc)
-    total = _alone(rest, scale) + _cell(none, scale) + _cell(only_a, scale) + _cell(only_b, scale)
-    return total + (_cell(only_c, scale) + _cell(ab, scale) + _cell(ac, scale) + _cell(bc, scale))
+    four = _rough(read(singles[EVERYONE], a) - ab - ac - bc, (none, only_a, only_b, only_c), scale)
+    return four + (_cell(ab, scale) + _cell(ac, scale) + _cell(bc, scale))
 
 
 @inlined
@@ -168,8 +202,11 @@ def _tally_pair(counter: Counter, complete: bool, a: int, b: int, cells: U32) ->
         )
     if not complete:
         return _tally_nine(counter, wide(EVERYONE), wide(0), cells[_PAIR])
-    for cell in range(4):
-        simd.store(cells[_PAIR], cell * LANES, read(counter.pairs[index(b - a), cell], a))
+    ff, fc, cf, cc = _pair(counter, b - a, a)
+    simd.store(cells[_PAIR], 0, ff)
+    simd.store(cells[_PAIR], LANES, fc - ff)
+    simd.store(cells[_PAIR], 2 * LANES, cf - ff)
+    simd.store(cells[_PAIR], 3 * LANES, cc - fc - cf + ff)
     first, other, total = counter.singles[FIRST], counter.singles[OTHER], read(counter.singles[EVERYONE], a)
     return _fill_in(cells[_PAIR], read(first, a), read(other, a), read(first, b), read(other, b), total)
 
@@ -181,20 +218,20 @@ def _tally_triple(counter: Counter, complete: bool, a: int, b: int, c: int, cell
         for j in range(3):
             _tally_nine(counter, _CLASSES[j], c, cells[j])
         return
-    stride = counter.pairs.shape[2]
+    ac_ff, ac_fc, ac_cf, ac_cc = _pair(counter, c - a, a)
+    bc_ff, bc_fc, bc_cf, bc_cc = _pair(counter, c - b, b)
+    a1, a_carrier, b1, b_carrier = ac_ff, ac_cf, bc_ff, bc_cf
     for j in range(FIRST, OTHER + 1):
         simd.store(cells[index(j)], 0, tally(simd.zeros(cells, FOUR), counter, wide(0), j, c))
-        ac, bc = counter.pairs[index(c - a), index(j - FIRST)], counter.pairs[index(c - b), index(j - FIRST)]
-        a1, a2, b1, b2 = read(ac, a), read(ac, a + 2 * stride), read(bc, b), read(bc, b + 2 * stride)
-        _fill_in(cells[index(j)], a1, a2, b1, b2, read(counter.singles[index(j)], c))
+        _fill_in(cells[index(j)], a1, a_carrier - a1, b1, b_carrier - b1, read(counter.singles[index(j)], c))
+        a1, a_carrier, b1, b_carrier = ac_fc - ac_ff, ac_cc - ac_cf, bc_fc - bc_ff, bc_cc - bc_cf
     for place in range(0, 9 * LANES, LANES):
         simd.store(cells, place, read(cells[_PAIR], place) - read(cells[1], place) - read(cells[2], place))
 
 
 @inlined
 def _raise(ceilings: F32, anchor: int, values: Any) -> None:
-    before = simd.load(values, ceilings, anchor)
-    simd.store(ceilings, anchor, before + simd.at_least(values - before, np.float32(0)))
+    simd.store(ceilings, anchor, _larger(simd.load(values, ceilings, anchor), values))
 
 
 @subroutine
@@ -205,35 +242,39 @@ def _screen(
     floors: F64,
     scale: _Scale,
     cells: U32,
-    close: F32,
+    spare: F32,
     ceilings: F32,
 ) -> None:
-    complete, zero, tried, failed = len(sheet.words) < SECOND, simd.zeros(close, LANES), 0, 0
+    complete, zero, tried, failed = len(sheet.words) < SECOND, simd.zeros(spare, LANES), 0, 0
     for a in range(0, sheet.screened.size, LANES):
         for j in range(3):
             simd.store(cells, j * LANES, read(counter.singles[j if complete else _CLASSES[j]], a))
         _cells(cells[0], wide(3), scale, ceilings[0, a:])
         worth_trying = tried < _FAIR_TRIAL or 3 * failed < 2 * tried
         for b in range(a + 1, a + 1 + window * (floors.size > 1)):
-            set_mask(counter, wide(_CARRIERS_MASK), wide(CARRIER), a, wide(CARRIER), b)
-            tallied = False
+            reach, tallied = window * (floors.size > 2), False
+            _roughest_triples(counter, a, b, reach, scale, spare)
+            if simd.not_below(simd.load(zero, spare, 0), simd.filled(zero, floors[floors.size - 1])):
+                set_mask(counter, wide(_CARRIERS_MASK), wide(CARRIER), a, wide(CARRIER), b)
+            else:
+                _raise(ceilings[2], a, simd.load(zero, spare, 0))
+                reach = 0
+            simd.store(spare, 0, _rough_pair(counter, a, b, scale))
             # c = b stands for the pair itself.
-            for c in range(b, b + 1 + window * (floors.size > 2)):
-                last, ceiling = 1 + (c > b), simd.filled(zero, np.inf)
-                if worth_trying:
-                    ceiling = (
-                        _rough_triple(counter, a, b, c, scale) if c > b else _rough_pair(counter, a, b, scale)
-                    )
-                    tried += 1
-                if simd.not_below(ceiling, simd.filled(zero, floors[index(last)])):
-                    failed += worth_trying
+            for c in range(b, b + 1 + reach):
+                last, ceiling = 1 + (c > b), simd.load(zero, spare, (c - b) * LANES)
+                floor = simd.filled(zero, floors[index(last)])
+                if worth_trying and c > b and simd.not_below(ceiling, floor):
+                    ceiling = _rough_triple(counter, a, b, c, scale)
+                    tried, failed = tried + 1, failed + (simd.not_below(ceiling, floor) != 0)
+                if simd.not_below(ceiling, floor):
                     if not tallied:
                         _tally_pair(counter, complete, a, b, cells)
                         tallied = True
                     if c > b:
                         _tally_triple(counter, complete, a, b, c, cells)
-                    _cells(cells[0 if c > b else _PAIR], 27 if c > b else 9, scale, close)
-                    ceiling = simd.load(zero, close, 0)
+                    _cells(cells[0 if c > b else _PAIR], 27 if c > b else 9, scale, spare)
+                    ceiling = simd.load(zero, spare, 0)
                 _raise(ceilings[index(last)], a, ceiling)
 
 
@@ -246,10 +287,12 @@ def gain_ceilings(sheet: Sheet, cases: I64, controls: I64, window: int, floors: 
     n_anchors, reach = sheet.screened.size, window * (floors.size > 2)
     ceilings = np.zeros((LARGEST_SCREENED_SET, n_anchors + LANES), np.float32)
     if cases.size and controls.size:
-        counter = count_population(sheet, cases, controls, n_anchors + LANES + reach, window + reach)
+        counter = count_population(sheet, cases, controls, n_anchors, window, window + reach)
         scale = _make_scale(cases.size, cases.size + controls.size)
         cells = room(wide(4 * 9 * LANES)).reshape(4, 9 * LANES)
-        _screen(counter, sheet, window, floors, scale, cells, np.empty(LANES, np.float32), ceilings)
+        _screen(
+            counter, sheet, window, floors, scale, cells, np.empty((window + 1) * LANES, np.float32), ceilings
+        )
     excess = np.empty(n_anchors)
     for anchor in range(n_anchors):
         excess[anchor] = -np.inf if sheet.screened[anchor] else np.inf
