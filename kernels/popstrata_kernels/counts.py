@@ -20,6 +20,7 @@ class Chunk(NamedTuple):
 
     bits: U64  # [plane, word]
     tiles: Array  # `in_tiles` of the planes with many carriers
+    n_tiled: int
     entries: U32  # [entry, 2] the place and the individual of each bit of the other planes
     place: I32  # [plane] those in `tiles` come first
     slot: I32  # [plane] the allele that the plane adds copies to
@@ -32,7 +33,7 @@ class Chunk(NamedTuple):
 
 
 @allocating
-def _arrange(bits: U64, set_bits: I32) -> tuple[I32, Array, U32]:
+def _arrange(bits: U64, set_bits: I32) -> tuple[I32, Array, int, U32]:
     """A plane with fewer set bits than words is quicker to use as a list, and no larger."""
     n_planes, n_words = bits.shape
     place, dense = np.empty(n_planes, np.int32), np.empty(n_planes, np.int64)
@@ -50,7 +51,7 @@ def _arrange(bits: U64, set_bits: I32) -> tuple[I32, Array, U32]:
                 entries[entry, 0], entries[entry, 1] = next_place, members[i]
                 entry += 1
             next_place += 1
-    return place, in_tiles(by_individual(bits, dense[:n_dense], wide(0))), entries
+    return place, in_tiles(by_individual(bits, dense[:n_dense], wide(0))), n_dense, entries
 
 
 @kernel
@@ -75,10 +76,11 @@ def index_planes(planes: Planes, n_loci: int) -> Chunk:
             set_bits[plane] = count_common(bits[plane], bits[plane])
             totals[slot[plane]] += set_bits[plane] * copies[plane]
             totals[major[plane]] -= set_bits[plane] * copies[plane]
-    place, tiles, entries = _arrange(bits, set_bits)
+    place, tiles, n_tiled, entries = _arrange(bits, set_bits)
     return Chunk(
         bits,
         tiles,
+        n_tiled,
         entries,
         place,
         slot,
