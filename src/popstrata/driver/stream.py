@@ -14,7 +14,7 @@ from popstrata_kernels.counts import index_planes
 from popstrata_kernels.planes import Planes
 
 # Chunks seed the random streams, so changing these numbers changes every result.
-_FEWEST_GENOTYPES, _MOST_GENOTYPES, _CHUNKS_WANTED = 2**19, 2**24, 64
+_FEWEST_GENOTYPES, _MOST_GENOTYPES, _CHUNKS_WANTED = 2**20, 2**24, 64
 _FEWEST_LOCI, _MOST_LOCI = 64, 4096
 
 _SECONDS_A_GENOTYPE = 2e-11  # to count alleles
