@@ -1,10 +1,12 @@
 """A matrix of bits times a matrix of reals, by table look-up (the method of four Russians).
 
-Weights become 22-bit whole numbers, and the 16 sums of each four are tabulated as four digits. A table of one
-digit fits a register, so one shuffle of bytes looks it up for a whole tile of columns. Whole numbers add
-exactly, so a lane's result depends neither on the lanes beside it nor on the width of the registers.
+Weights become 22-bit whole numbers, and the sums of all subsets of a few are tabulated. For few lanes, the 16
+sums of four weights are cut into digits, so that one shuffle of bytes looks a digit up for a whole tile of
+columns. For eight lanes, tables of 256 are in memory, and one look-up serves them all. Whole numbers add
+exactly, so a lane's result depends neither on the lanes beside it nor on the method.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,13 +15,23 @@ from popstrata_kernels import simd
 from popstrata_kernels.arrays import F32, F64, U32, Array
 from popstrata_kernels.bits import index, opaque
 from popstrata_kernels.jit import inlined, kernel, subroutine
-from popstrata_kernels.lanes import REGISTER_BYTES, aligned, by_byte, look_up_bytes, to_double, widened
+from popstrata_kernels.lanes import (
+    REGISTER_BYTES,
+    aligned,
+    by_byte,
+    look_up_bytes,
+    to_double,
+    truncated,
+    widened,
+)
 
 _TILE, _HALF = REGISTER_BYTES, REGISTER_BYTES // 2
-_BLOCK, _STRIP = 512, 4  # the weights that share a scale, and the tiles that are in the cache together
-_BIAS, _LARGEST_WHOLE = 2**23, 2**21 - 1
+_BLOCK = 512  # weights that share a unit
+_STRIP, _COLUMNS_IN_CACHE = 4 * _TILE, 4096
+_WHOLE_BITS, _BIAS = 21, 2**23
 # A larger weight would blur the others in its block, so what rounding leaves of them is added too.
 _LARGEST_IN_ONE_PASS, _NEGLIGIBLE = 256.0, 1e-20
+_TO_WHOLE = np.float32(1.5 * 2**23)
 _ROUNDER = 1.5 * 2.0 ** (52 - 20)
 
 
@@ -59,31 +71,47 @@ def in_tiles(rows: U32) -> Array:
 
 
 @subroutine
-def _tabulate(weights: F32, wholes: Array, tables: U32) -> float:
-    """Fill tables[weight // 4, digit, subset], and return what a unit is worth, or 0 if nothing is.
+def _make_whole(weights: F32, width: int, wholes: U32, units: F64, factors: F32, rest: F32) -> bool:
+    """Write weights[i, lane] as wholes times units[lane], which is 0 for an empty lane.
 
-    In `weights` is left what another pass must add.
+    Says whether there is anything in `rest`, for another pass to add.
     """
-    top = np.int32(0)
-    for i in range(weights.size):
-        top = max(top, np.int32(np.float32(weights[i]).view(np.int32) & 0x7FFFFFFF))
-    largest = np.int32(top).view(np.float32)
-    if largest < _NEGLIGIBLE:
-        return 0.0
-    scale = np.float32(_LARGEST_WHOLE / largest)
-    unit, again = 1 / np.float64(scale), np.float64(largest > _LARGEST_IN_ONE_PASS)
-    for i in range(weights.size):
-        whole = np.rint(weights[i] * scale)
-        wholes[i], weights[i] = np.int32(whole), again * (weights[i] - whole * unit)
-    for i in range(0, weights.size, 4):
-        sums = simd.add_where(simd.zeros(tables, 16) + _BIAS, 0xAAAA, wholes[index(i)])
-        sums = simd.add_where(
-            simd.add_where(sums, 0xCCCC, wholes[index(i + 1)]), 0xF0F0, wholes[index(i + 2)]
-        )
-        sums = simd.add_where(sums, 0xFF00, wholes[index(i + 3)])
+    zero, again = simd.zeros(weights, 8), False
+    least = zero
+    for i in range(0, weights.size, 8):
+        least = simd.minimum(least, zero - simd.magnitude(simd.load(zero, weights, i)))
+    simd.store(factors[0], 0, least)
+    for lane in range(8):
+        largest = 0.0
+        for other in range(lane % width, 8, width):
+            largest = max(largest, -factors[0, other])
+        unit = 2.0 ** (math.frexp(1.001 * largest + _NEGLIGIBLE)[1] - _WHOLE_BITS)
+        units[lane], again = unit * (largest > _NEGLIGIBLE), again or largest > _LARGEST_IN_ONE_PASS
+        factors[1, lane], factors[2, lane] = 1 / unit, unit * (largest > _LARGEST_IN_ONE_PASS)
+    scale, kept = simd.load(zero, factors[1], 0), simd.load(zero, factors[2], 0)
+    for i in range(0, weights.size, 8):
+        exact = simd.load(zero, weights, i) * scale
+        whole = (exact + _TO_WHOLE) - _TO_WHOLE
+        simd.store(wholes, i, truncated(whole))
+        simd.store(rest, i, (exact - whole) * kept)
+    return again
+
+
+@inlined
+def _in_units(wholes: Any, units: Any) -> Any:
+    return (to_double(wholes) * units + _ROUNDER) - _ROUNDER
+
+
+@subroutine
+def _tabulate_digits(wholes: U32, lane: int, tables: U32) -> None:
+    """Fill tables[weight // 4, digit, subset], with four digits of six bits."""
+    for i in range(0, len(wholes), 4):
+        sums = simd.add_where(simd.zeros(tables, 16) + _BIAS, 0xAAAA, wholes[index(i), lane])
+        sums = simd.add_where(sums, 0xCCCC, wholes[index(i + 1), lane])
+        sums = simd.add_where(sums, 0xF0F0, wholes[index(i + 2), lane])
+        sums = simd.add_where(sums, 0xFF00, wholes[index(i + 3), lane])
         halves = (sums & 0xFFF) | (sums << 4 & 0x0FFF0000)
         simd.store(tables, 4 * i, by_byte((halves & 0x003F003F) | (halves << 2 & 0x3F003F00)))
-    return float(unit)
 
 
 @inlined
@@ -100,7 +128,7 @@ def _add_digit(sums: tuple[Any, Any], tables: U32, first: int, places: Any) -> t
 @inlined
 def _joined(a: Any, b: Any, c: Any, d: Any, bias: int, unit: float) -> Any:
     whole = widened(a) + (widened(b) << 6) + (widened(c) << 12) + (widened(d) << 18)
-    return (to_double(whole - bias) * unit + _ROUNDER) - _ROUNDER
+    return _in_units(whole - bias, unit)
 
 
 @inlined
@@ -123,40 +151,84 @@ def _multiply_tile(tile: Array, n_weights: int, tables: U32, unit: float, result
 
 
 @subroutine
-def _add_block(
-    tiles: Array, first: int, n_weights: int, tables: U32, units: F64, strip: F64, totals: F64
+def _add_by_shuffles(
+    tiles: Array, first: int, wholes: U32, units: F64, tables: U32, strip: F64, totals: F64
 ) -> None:
     n_columns, width = totals.shape
-    for start in range(0, n_columns, _STRIP * _TILE):
-        length = min(_STRIP * _TILE, n_columns - start)
+    for lane in range(width):
+        if units[lane]:
+            _tabulate_digits(wholes, lane, tables[lane])
+    for start in range(0, n_columns, _STRIP):
+        length = min(_STRIP, n_columns - start)
         for lane in range(width):
             if units[lane]:
                 for place in range(0, length, _TILE):
                     tile = tiles[index(start + place) // index(_TILE), index(first // 8)]
-                    _multiply_tile(tile, n_weights, tables[lane], units[lane], strip[place:])
+                    _multiply_tile(tile, len(wholes), tables[lane], units[lane], strip[place:])
                 for i in range(length):
                     totals[index(start + i), lane] += strip[i]
+
+
+@inlined
+def _add_column(tables: U32, a: int, b: int, c: int, d: int, sums: U32, column: int) -> None:
+    zero = simd.zeros(sums, 8)
+    two = simd.load(zero, tables, 8 * a) + simd.load(zero, tables, 8 * (256 + b))
+    four = two + simd.load(zero, tables, 8 * (512 + c)) + simd.load(zero, tables, 8 * (768 + d))
+    simd.store(sums, 8 * column, simd.load(zero, sums, 8 * column) + four)
+
+
+@subroutine
+def _add_by_tables(
+    tiles: Array, first: int, wholes: U32, units: F64, tables: U32, sums: U32, totals: F64
+) -> None:
+    zero, own_units = simd.zeros(sums, 8), simd.load(simd.zeros(units, 8), units, 0)
+    for start in range(0, len(totals), _COLUMNS_IN_CACHE):
+        length = min(_COLUMNS_IN_CACHE, len(totals) - start)
+        sums[:] = 0
+        for done in range(0, len(wholes), 32):
+            for byte in range(4):
+                simd.store(tables[byte], 0, zero)
+                for bit in range(8):
+                    weight = simd.load(zero, wholes, 8 * (done + 8 * byte + bit))
+                    for subset in range(0, 8 << bit, 8):
+                        simd.store(
+                            tables[byte], subset + (8 << bit), simd.load(zero, tables[byte], subset) + weight
+                        )
+            for place in range(0, length, _TILE):
+                own, i = tiles[index(start + place) // index(_TILE), (first + done) // 8 :], 0
+                while i < _HALF:
+                    a, b, c, d = own[0, index(i)], own[1, index(i)], own[2, index(i)], own[3, index(i)]
+                    _add_column(tables, a & 255, b & 255, c & 255, d & 255, sums, place + i)
+                    _add_column(tables, a >> 8, b >> 8, c >> 8, d >> 8, sums, place + _HALF + i)
+                    i = opaque(i + 1)
+        for i in range(length):
+            so_far = simd.load(own_units, totals, 8 * (start + i))
+            simd.store(totals, 8 * (start + i), so_far + _in_units(simd.load(zero, sums, 8 * i), own_units))
 
 
 @kernel
 def add_product(tiles: Array, weights: F32, totals: F64) -> None:
     """totals[vector, column, lane] += weights[vector, i, lane] for each bit (i, column) of `in_tiles`."""
     n_vectors, _, width = totals.shape
-    n_weights = 8 * tiles.shape[1]
-    room = min(n_weights, _BLOCK)
-    tables = aligned(width * 4 * room).view(np.uint32).reshape(width, 4 * room)
-    rest, wholes = np.empty((width, room), np.float32), np.empty(room, np.int32)
-    units, strip = np.empty(width), np.empty(_STRIP * _TILE)
+    flat_weights, n_weights = weights.reshape(weights.size), 8 * tiles.shape[1]
+    columns = min(len(tiles) * _TILE, _COLUMNS_IN_CACHE)
+    tables = aligned(4 * 4 * _BLOCK).view(np.uint32).reshape(4, 4 * _BLOCK)
+    sums, rest = aligned(8 * columns * (width == 8)).view(np.uint32), np.empty(_BLOCK * width, np.float32)
+    wholes, factors = np.empty((_BLOCK, width), np.uint32), np.empty((3, 8), np.float32)
+    units, strip = np.empty(8), np.empty(_STRIP)
     for vector in range(n_vectors):
         for first in range(0, n_weights, _BLOCK):
             count = min(_BLOCK, n_weights - first)
-            for lane in range(width):
-                for i in range(count):
-                    rest[lane, i] = weights[vector, index(first + i), lane]
+            source = flat_weights[(vector * weights.shape[1] + first) * width :]
             for _ in range(2):
-                for lane in range(width):
-                    units[lane] = _tabulate(rest[lane, :count], wholes, tables[lane])
-                _add_block(tiles, first, count, tables, units, strip, totals[vector])
+                again = _make_whole(source[: count * width], width, wholes, units, factors, rest)
+                if width == 8:
+                    _add_by_tables(tiles, first, wholes[:count], units, tables, sums, totals[vector])
+                else:
+                    _add_by_shuffles(tiles, first, wholes[:count], units, tables, strip, totals[vector])
+                if not again:
+                    break
+                source = rest
 
 
 @inlined
