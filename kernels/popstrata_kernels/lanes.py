@@ -123,6 +123,12 @@ def widened(_: Any, halves: Any) -> Any:
 
 
 @intrinsic
+def narrowed(_: Any, words: Any) -> Any:
+    """The low 16 bits of each lane."""
+    return _conversion("trunc", types.uint16, words)
+
+
+@intrinsic
 def to_double(_: Any, wholes: Any) -> Any:
     return _conversion("sitofp", types.float64, wholes)
 
@@ -135,7 +141,7 @@ def truncated(_: Any, reals: Any) -> Any:
 
 @intrinsic
 def larger(_: Any, left: Any, right: Any) -> Any:
-    """Of two real numbers. Stored over one of them, `max` would become a masked store, which AMD's are slow at."""
+    """Of two real numbers. Stored over one of them, `max` would become a slow masked store."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         name, kind = f"llvm.maxnum.f{left.bitwidth}", ir.FunctionType(values[0].type, [values[0].type] * 2)

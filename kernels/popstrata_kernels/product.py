@@ -20,6 +20,7 @@ from popstrata_kernels.lanes import (
     aligned,
     by_byte,
     look_up_bytes,
+    narrowed,
     to_double,
     truncated,
     widened,
@@ -51,11 +52,11 @@ def on_grid(value: Any) -> Any:
 def in_tiles(rows: U32) -> Array:
     """Bits as `add_product` reads them. Bit i of rows[row, column] goes with weight 32 · row + i.
 
-    The result is [tile, weight // 8, place]. A tile's first half of columns is in the low bytes.
+    The result is [row, tile, byte, place]. A tile's first half of columns is in the low bytes.
     """
     n_rows, n_columns = rows.shape
     n_tiles, ragged = -(-n_columns // _TILE), np.zeros(_TILE, np.uint32)
-    tiles = np.empty((n_tiles, 4 * n_rows, _HALF), np.uint16)
+    tiles, zero = np.empty((n_rows, n_tiles, 4, _HALF), np.uint16), simd.zeros(rows, _HALF)
     for row in range(n_rows):
         for tile in range(n_tiles):
             own = rows[row, tile * _TILE :]
@@ -63,10 +64,11 @@ def in_tiles(rows: U32) -> Array:
                 for i in range(own.size):
                     ragged[i] = own[i]
                 own = ragged
-            for i in range(_HALF):
-                low, high = own[i], own[_HALF + i]
-                for byte in range(4):
-                    tiles[tile, 4 * row + byte, i] = (low >> 8 * byte & 255) | (high >> 8 * byte) << 8
+            low, high = simd.load(zero, own, 0), simd.load(zero, own, _HALF)
+            for byte in range(2):
+                pairs = (low >> 8 * byte & 0x00FF00FF) | (high >> 8 * byte & 0x00FF00FF) << 8
+                simd.store(tiles[row, tile, byte], 0, narrowed(pairs))
+                simd.store(tiles[row, tile, byte + 2], 0, narrowed(pairs >> 16))
     return tiles
 
 
@@ -132,14 +134,12 @@ def _joined(a: Any, b: Any, c: Any, d: Any, bias: int, unit: float) -> Any:
 
 
 @inlined
-def _multiply_tile(tile: Array, n_weights: int, tables: U32, unit: float, result: F64) -> None:
-    zero, done = simd.zeros(tile, _HALF), 0
+def _multiply_tile(tiles: Array, tile: int, tables: U32, unit: float, result: F64) -> None:
+    zero, done, n_weights = simd.zeros(tiles, _HALF), 0, 32 * len(tiles)
     a = b = c = d = zero, zero
     while done < n_weights:
-        first, second = (
-            simd.load(zero, tile, done * (_HALF // 8)),
-            simd.load(zero, tile, (done + 8) * (_HALF // 8)),
-        )
+        own, start = tiles[index(done >> 5), index(tile)], (done & 16) * (_HALF // 8)
+        first, second = simd.load(zero, own, start), simd.load(zero, own, start + _HALF)
         places = first & 0x0F0F, first >> 4 & 0x0F0F, second & 0x0F0F, second >> 4 & 0x0F0F
         a, b = _add_digit(a, tables, 4 * done, places), _add_digit(b, tables, 4 * done + 4, places)
         c, d = _add_digit(c, tables, 4 * done + 8, places), _add_digit(d, tables, 4 * done + 12, places)
@@ -151,9 +151,7 @@ def _multiply_tile(tile: Array, n_weights: int, tables: U32, unit: float, result
 
 
 @subroutine
-def _add_by_shuffles(
-    tiles: Array, first: int, wholes: U32, units: F64, tables: U32, strip: F64, totals: F64
-) -> None:
+def _add_by_shuffles(tiles: Array, wholes: U32, units: F64, tables: U32, strip: F64, totals: F64) -> None:
     n_columns, width = totals.shape
     for lane in range(width):
         if units[lane]:
@@ -163,8 +161,7 @@ def _add_by_shuffles(
         for lane in range(width):
             if units[lane]:
                 for place in range(0, length, _TILE):
-                    tile = tiles[index(start + place) // index(_TILE), index(first // 8)]
-                    _multiply_tile(tile, len(wholes), tables[lane], units[lane], strip[place:])
+                    _multiply_tile(tiles, (start + place) // _TILE, tables[lane], units[lane], strip[place:])
                 for i in range(length):
                     totals[index(start + i), lane] += strip[i]
 
@@ -178,9 +175,7 @@ def _add_column(tables: U32, a: int, b: int, c: int, d: int, sums: U32, column: 
 
 
 @subroutine
-def _add_by_tables(
-    tiles: Array, first: int, wholes: U32, units: F64, tables: U32, sums: U32, totals: F64
-) -> None:
+def _add_by_tables(tiles: Array, wholes: U32, units: F64, tables: U32, sums: U32, totals: F64) -> None:
     zero, own_units = simd.zeros(sums, 8), simd.load(simd.zeros(units, 8), units, 0)
     for start in range(0, len(totals), _COLUMNS_IN_CACHE):
         length = min(_COLUMNS_IN_CACHE, len(totals) - start)
@@ -195,7 +190,7 @@ def _add_by_tables(
                             tables[byte], subset + (8 << bit), simd.load(zero, tables[byte], subset) + weight
                         )
             for place in range(0, length, _TILE):
-                own, i = tiles[index(start + place) // index(_TILE), (first + done) // 8 :], 0
+                own, i = tiles[index(done // 32), index((start + place) // _TILE)], 0
                 while i < _HALF:
                     a, b, c, d = own[0, index(i)], own[1, index(i)], own[2, index(i)], own[3, index(i)]
                     _add_column(tables, a & 255, b & 255, c & 255, d & 255, sums, place + i)
@@ -210,8 +205,8 @@ def _add_by_tables(
 def add_product(tiles: Array, weights: F32, totals: F64) -> None:
     """totals[vector, column, lane] += weights[vector, i, lane] for each bit (i, column) of `in_tiles`."""
     n_vectors, _, width = totals.shape
-    flat_weights, n_weights = weights.reshape(weights.size), 8 * tiles.shape[1]
-    columns = min(len(tiles) * _TILE, _COLUMNS_IN_CACHE)
+    flat_weights, n_weights = weights.reshape(weights.size), 32 * len(tiles)
+    columns = min(tiles.shape[1] * _TILE, _COLUMNS_IN_CACHE)
     tables = aligned(4 * 4 * _BLOCK).view(np.uint32).reshape(4, 4 * _BLOCK)
     sums, rest = aligned(8 * columns * (width == 8)).view(np.uint32), np.empty(_BLOCK * width, np.float32)
     wholes, factors = np.empty((_BLOCK, width), np.uint32), np.empty((3, 8), np.float32)
@@ -219,13 +214,14 @@ def add_product(tiles: Array, weights: F32, totals: F64) -> None:
     for vector in range(n_vectors):
         for first in range(0, n_weights, _BLOCK):
             count = min(_BLOCK, n_weights - first)
+            own = tiles[first // 32 : (first + count) // 32]
             source = flat_weights[(vector * weights.shape[1] + first) * width :]
             for _ in range(2):
                 again = _make_whole(source[: count * width], width, wholes, units, factors, rest)
                 if width == 8:
-                    _add_by_tables(tiles, first, wholes[:count], units, tables, sums, totals[vector])
+                    _add_by_tables(own, wholes[:count], units, tables, sums, totals[vector])
                 else:
-                    _add_by_shuffles(tiles, first, wholes[:count], units, tables, strip, totals[vector])
+                    _add_by_shuffles(own, wholes[:count], units, tables, strip, totals[vector])
                 if not again:
                     break
                 source = rest

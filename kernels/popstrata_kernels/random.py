@@ -80,7 +80,7 @@ def accept(stream: U64, log_ratio: float) -> bool:
 
 @kernel
 def uniforms(stream: U64, count: int) -> F32:
-    """`count` values in (0, 1]. The stream seeds 16 of xoshiro128+ (Blackman and Vigna 2021), side by side."""
+    """`count` values in (0, 1]. The stream seeds 16 lanes of xoshiro128+ (Blackman and Vigna 2021)."""
     result = np.empty(count + 64, np.float32)
     seeds, state = result[:64].view(np.uint64), stream[0]
     for i in range(seeds.size):
