@@ -89,6 +89,8 @@ def leading_eigenvectors(product: Callable[[F64], F64], block: F64, steps: int) 
         # Twice, because what is left of a block that lay nearly within the basis is mostly rounding.
         for _ in range(2):
             block = np.linalg.qr(block - basis @ (basis.T @ block))[0]
+        if np.abs(basis.T @ block).max(initial=0) > 1e-9:  # nothing at all was left, and QR made columns up
+            block = np.linalg.qr(np.hstack([basis, block]))[0][:, basis.shape[1] :]
         basis = np.hstack([basis, block])
         block = product(block)
         products = np.hstack([products, block])
