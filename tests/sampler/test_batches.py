@@ -18,7 +18,7 @@ def started(labels=None, **options):
 
 @pytest.mark.parametrize(("most", "threads"), [(1, 1), (7, 2), (1000, 1), (1000, 3)])
 @pytest.mark.parametrize(
-    "options", [{"K": 2, "method": "paper"}, {"K": 4, "thin": 3, "lambda_": 0.3}, {"K": 1}], ids=str
+    "options", [{"K": 2, "method": "paper"}, {"K": 4, "thin": 2, "lambda_": 0.9, "seed": 3}, {"K": 1}], ids=str
 )
 def test_batches_of_any_length_on_any_threads(monkeypatch, options, most, threads):
     renumbered, relabel = [], ancestry.AncestryModel.relabel
