@@ -7,7 +7,7 @@ from popstrata_kernels.bits import index
 from popstrata_kernels.counts import Chunk
 from popstrata_kernels.jit import allocating, kernel
 from popstrata_kernels.membership import add_allele_scores
-from popstrata_kernels.product import add_product, add_sparse_product
+from popstrata_kernels.product import add_product, add_sparse_product, in_tiles
 from popstrata_kernels.segments import sum_by_owner
 
 _PLANES_AT_ONCE = 16  # a cache line of each row
@@ -20,7 +20,7 @@ def _dense_by_word(chunk: Chunk) -> U32:
     planes, count = np.empty(chunk.slot.size, np.uint32), 0
     for plane in range(planes.size):
         planes[count] = plane
-        count += chunk.set_bits[plane] > chunk.bits.shape[1]
+        count += chunk.place[plane] < chunk.n_tiled
     result = np.empty((halves.shape[1], count), np.uint32)
     for start in range(0, count, _PLANES_AT_ONCE):
         for half in range(halves.shape[1]):
@@ -42,7 +42,7 @@ def allele_sums(chunk: Chunk, vectors: F32, vector_totals: F64) -> F64:
         listed[entry, 0], listed[entry, 1] = chunk.entries[entry, 1], chunk.entries[entry, 0] - n_dense
     dense = np.zeros((n_vectors, n_dense, width))
     sparse = np.zeros((n_vectors, chunk.slot.size - n_dense, width))
-    add_product(by_word, vectors, dense)
+    add_product(in_tiles(by_word), vectors, dense)
     add_sparse_product(listed, vectors, sparse)
     result = np.zeros((vector_totals.size, chunk.locus.size + 1))
     for lane in range(vector_totals.size):
