@@ -1,9 +1,9 @@
 """Sweeps under discrete ancestry, beside STRUCTURE 2.3.4 without admixture, on one thread.
 
-A sweep's time is the difference between a long run and a short one, which leaves out reading and writing. Ours
-are kept sweeps. The paper's scenario is timed on three data sets, and each other shape on one. STRUCTURE's
-time grows in step with the genotypes, so past a million it is timed on the first loci and scaled to all. For
-a whole run, and for several chains, its time a sweep is multiplied up.
+A sweep's time is the difference between a long run and a short one, which leaves out reading and writing.
+Ours are kept sweeps. The paper's scenario is timed on three data sets, and each other shape on one.
+STRUCTURE's time grows in step with the genotypes, so past a million it is timed on the first loci and scaled
+to all. For a whole run, and for several chains, its time a sweep is multiplied up.
 """
 
 from collections.abc import Iterator, Mapping
@@ -18,7 +18,7 @@ from popstrata.simulation import Scenario, simulate_study, write_study
 from popstrata.simulation.scoring import accuracy
 from popstrata_kernels.arrays import Array
 
-_MOST_GENOTYPES_TIMED, _GENOTYPES_SWEPT = 10**6, 3 * 10**7  # by STRUCTURE
+_MOST_GENOTYPES_TIMED, _GENOTYPES_SWEPT = 10**6, 2 * 10**7  # by STRUCTURE
 _OURS = {"ancestry": "discrete", "threads": 1, "seed": 1, "quiet": True, "no_report": True}
 _PAPER = {"method": "paper", "start": "random"}
 _COMMON = {"frequency_range": (0.05, 0.5), "fst": 0.005}
@@ -39,12 +39,13 @@ class Shape(NamedTuple):
 
 
 SHAPES = (
-    Shape("default method", Scenario(), 4000),
-    Shape("default method, 4 chains", Scenario(), 2000, {"chains": 4}),
-    Shape("common alleles, default method", Scenario(**_COMMON), 4000),
-    Shape("common alleles, exact search", Scenario(**_COMMON), 500, _PAPER),
-    Shape("2% missing, default method", Scenario(missing_rate=0.02), 4000),
-    Shape("2% missing, exact search", Scenario(missing_rate=0.02), 400, _PAPER),
+    Shape("default method", Scenario(), 3000),
+    Shape("default method, 4 chains", Scenario(), 1500, {"chains": 4}),
+    Shape("no causal set, exact search", Scenario(risk_pattern="none"), 250, _PAPER),
+    Shape("common alleles, default method", Scenario(**_COMMON), 3000),
+    Shape("common alleles, exact search", Scenario(**_COMMON), 300, _PAPER),
+    Shape("2% missing, default method", Scenario(missing_rate=0.02), 3000),
+    Shape("2% missing, exact search", Scenario(missing_rate=0.02), 300, _PAPER),
     Shape("microsatellites, default method", Scenario(700, 30, 4, fst=0.03), 4000, alleles=12),
     Shape(
         "microsatellites, no labels", Scenario(700, 30, 4, fst=0.03), 20_000, _PAPER | {"no_labels": True}, 12
@@ -143,7 +144,7 @@ def _whole_rows(bench: Bench, seeds: range, shrink: int) -> Iterator[Row]:
     yield Row(f"{job}, command", cost.seconds, "STRUCTURE", theirs[-1])
 
 
-def _shape_rows(shapes: tuple[Shape, ...], shrink: int) -> Iterator[Row]:
+def _shape_rows(shapes: list[Shape], shrink: int) -> Iterator[Row]:
     theirs: dict[tuple[Scenario, int], float] = {}
     for name, scenario, sweeps, options, n_alleles in shapes:
         data, K = _simulated(scenario, FIRST_SEED, n_alleles), scenario.populations
@@ -156,5 +157,5 @@ def _shape_rows(shapes: tuple[Shape, ...], shrink: int) -> Iterator[Row]:
 def rows(bench: Bench) -> Iterator[Row]:
     seeds, shrink = range(FIRST_SEED, FIRST_SEED + (1 if bench.quick else 3)), 10 if bench.quick else 1
     yield from _paper_rows(seeds, shrink)
-    yield from _shape_rows(SHAPES[6:8] if bench.quick else SHAPES, shrink)
+    yield from _shape_rows([shape for shape in SHAPES if shape.alleles > 2 or not bench.quick], shrink)
     yield from _whole_rows(bench, seeds, shrink)

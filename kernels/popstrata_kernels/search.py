@@ -312,11 +312,12 @@ def best_sets(
     for word in range(everyone.size):
         everyone[word] |= controls[word]
     work = _allocate(region, costs, max_size, everyone)
-    totals = np.zeros(bits.shape[0] + _LANES, costs.increment.dtype)
-    for column in range(bits.shape[0]):
-        totals[column] = count_common(bits[column], cases) * costs.stride + count_common(
-            bits[column], controls
-        )
+    totals, start = np.full(bits.shape[0] + _LANES, -1, costs.increment.dtype), region.classes.start
+    for anchor in anchors:
+        for column in range(start[anchor], start[anchor + 1] + _width(region, anchor, max_size - 1)):
+            if totals[column] < 0:
+                own = bits[column]
+                totals[column] = count_common(own, cases) * costs.stride + count_common(own, controls)
     work.sizes[0, 0] = count_common(cases, cases) * costs.stride + count_common(controls, controls)
     for word in range(everyone.size):
         work.masks[0, 0, word] = everyone[word]

@@ -61,7 +61,9 @@ class DiscreteAncestry(AncestryModel):
         if frequencies.varies or search_cost:
             self._data.each_chunk(visit, cost=5 + 2 * own.log_sizes.size + search_cost)
         frequencies.finish(sweep, forming, self._log_odds[0], self._common[0])
-        self.log_likelihood = frequencies.log_likelihood + over_chunks(self._uncounted)
+        self.log_likelihood = frequencies.log_likelihood
+        if self._reference is not None:
+            self.log_likelihood = self.log_likelihood + over_chunks(self._uncounted)
         if self._local:
             self._add_log_priors(self._local.log_shares(sweep, own.populations))
         elif self._settings.sizes == "learned" and not forming:

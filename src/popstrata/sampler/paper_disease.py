@@ -12,6 +12,7 @@ from popstrata.sampler.parts import Ancestry, DiseaseModel
 from popstrata.sampler.sets import SetSpace
 from popstrata_kernels import observed_risks
 from popstrata_kernels.arrays import I8, I32, I64, Array
+from popstrata_kernels.ceilings import follow_members, hopeful_anchors, listed, note_scores
 from popstrata_kernels.cell_counts import MOST_OF_A_LABEL, Sheet, lay_out
 from popstrata_kernels.entropy import UNITS_PER_NAT, tabulate_costs
 from popstrata_kernels.screen import LARGEST_SCREENED_SET, WIDEST_SCREENED_WINDOW, gain_ceilings
@@ -20,6 +21,7 @@ from popstrata_kernels.signals import LOCI, SCOPE, SIZE
 
 _SEARCH_COST = 30.0
 _SHARE_WORTH_SCREENING = 0.05
+_UNSCREENED = np.empty(0)
 
 
 class _Winner(NamedTuple):
@@ -35,8 +37,7 @@ class _Search(NamedTuple):
     k: int
     floor: int  # under the best score: that of the last winner, as it is now
     held: list[int]  # that winner's loci
-    cases: I64
-    controls: I64
+    members: list[I64]  # its cases and its controls
     winners: list[_Winner]  # of some chunks, the best among them
 
 
@@ -53,8 +54,7 @@ class PaperDisease(DiseaseModel):
     ) -> None:
         super().__init__(ancestry)
         self._data, self._space, having = data, space, [labels == CASE, labels == CONTROL]
-        self._label_masks, self._labelled = to_mask(np.array(having)), to_mask(having[0] | having[1])
-        self._by_label = [np.flatnonzero(own) for own in having]
+        self._label_masks = to_mask(np.array(having))
         outcomes = np.select(having, [observed_risks.CASE, observed_risks.CONTROL], observed_risks.NEITHER)
         self._outcomes, self._costs = outcomes.astype(np.int16), tabulate_costs(*having)
         log_priors = np.array([space.log_prior(size, 0) for size in expected_sizes])
@@ -62,10 +62,10 @@ class PaperDisease(DiseaseModel):
         self._largest_change = math.ceil((math.log(len(labels)) + 1.01) * UNITS_PER_NAT)
 
         groups = ancestry.log_sizes.shape
-        self._searched = ~ancestry.masks & self._labelled
+        self._searched = np.zeros((*groups, *self._label_masks.shape), np.uint64)
         self._ceilings, self._gains = np.full((*groups, data.n_loci), 2**61), np.zeros(groups)
         self._signals = np.full((*groups, LOCI + space.max_size), -1, np.int32)
-        self._signals[..., SIZE] = 0
+        self._signals[..., SIZE], self._signals[..., SCOPE] = 0, np.arange(groups[1])
         self._cells = np.zeros(ancestry.weights.shape, np.int32)
         self.by_population = [self._searched, self._ceilings, self._gains, self._signals, self._cells]
         self._searches: list[_Search] = []
@@ -82,20 +82,19 @@ class PaperDisease(DiseaseModel):
         )
 
     def begin(self) -> float:
-        labelled = self.ancestry.masks & self._labelled
-        moves = np.bitwise_count(labelled ^ self._searched).sum(axis=2, dtype=np.int64).tolist()
-        self._searched[:], self._searches = labelled, []
-        for chain, populations in enumerate(self.ancestry.populations):
-            for k, moved in enumerate(moves[chain]):
+        self._searches = []
+        for chain, masks in enumerate(self.ancestry.masks):
+            for k in range(len(masks)):
+                searched, ceilings = self._searched[chain, k], self._ceilings[chain, k]
+                moved = follow_members(masks[k], self._label_masks, searched, self._largest_change, ceilings)
                 if moved or self._unsearched:
-                    self._ceilings[chain, k] += moved * self._largest_change
-                    signal, inside = self._signals[chain, k].tolist(), populations == k
+                    signal = self._signals[chain, k].tolist()
                     floor = max(0, self._tabulate(chain, k) + int(self._log_priors[k, signal[SIZE]]))
-                    cases, controls = (own[inside[own]] for own in self._by_label)
-                    held = signal[LOCI : LOCI + signal[SIZE]]
-                    self._searches.append(
-                        _Search(chain, k, floor, held, cases, controls, [_Winner(0, [], None)])
+                    held, members = (
+                        signal[LOCI : LOCI + signal[SIZE]],
+                        [listed(searched[0]), listed(searched[1])],
                     )
+                    self._searches.append(_Search(chain, k, floor, held, members, [_Winner(0, [], None)]))
         self._unsearched = False
         return _SEARCH_COST * len(self._searches) * bool(self._space.max_size)
 
@@ -116,36 +115,35 @@ class PaperDisease(DiseaseModel):
         forms = None
         for search in self._searches:
             ceilings = self._ceilings[search.chain, search.k, block.start : block.stop]
-            anchors = (ceilings >= search.floor).nonzero()[0]
+            anchors = hopeful_anchors(ceilings, search.floor, _UNSCREENED)
             if not anchors.size:
                 continue
             region, sheet = forms = forms or self._forms_of(block)
-            fits = max(len(search.cases), len(search.controls)) <= MOST_OF_A_LABEL
+            fits = max(map(len, search.members)) <= MOST_OF_A_LABEL
             if sheet and fits and anchors.size > _SHARE_WORTH_SCREENING * ceilings.size:
-                floors = (search.floor - self._log_priors[search.k, 1:]) / UNITS_PER_NAT
-                excess = gain_ceilings(sheet, search.cases, search.controls, self._space.window, floors)
-                np.minimum(ceilings, search.floor + excess * UNITS_PER_NAT, out=ceilings, casting="unsafe")
-                anchors = (ceilings >= search.floor).nonzero()[0]
+                priors = self._log_priors[search.k, 1:].tolist()
+                floors = np.array([(search.floor - prior) / UNITS_PER_NAT for prior in priors])
+                excess = gain_ceilings(
+                    sheet, search.members[0], search.members[1], self._space.window, floors
+                )
+                anchors = hopeful_anchors(ceilings, search.floor, excess)
             if anchors.size:
-                ceilings[anchors] = self._search(search, region, block.start, anchors)
+                self._search(search, region, block.start, anchors, ceilings)
 
-    def _search(self, search: _Search, region: Region, start: int, anchors: I64) -> Array:
-        """Note the best of these anchors' sets, and return each anchor's best score."""
-        masks, max_size = self._searched[search.chain, search.k] & self._label_masks, self._space.max_size
-        gains, sets = best_sets(region, self._costs, masks[0], masks[1], anchors, max_size, 1)
-        scores = gains[:, TABLE] + self._log_priors[search.k, 1:]
-        anchor, last = divmod(int(scores.argmax()), max_size)
-        score, places = int(scores[anchor, last]), sets[anchor, TABLE, last, : last + 1]
+    def _search(self, search: _Search, region: Region, start: int, anchors: I64, ceilings: I64) -> None:
+        """Note the best of these anchors' sets."""
+        masks = self._searched[search.chain, search.k]
+        gains, sets = best_sets(region, self._costs, masks[0], masks[1], anchors, self._space.max_size, 1)
+        score, anchor, size = note_scores(gains, self._log_priors[search.k], anchors, ceilings)
         if score >= max(search.floor, search.winners[-1].score):
+            places = sets[anchor, TABLE, size - 1, :size]
             loci, cells = [start + place for place in places.tolist()], None
             if loci != search.held:
                 cells = observed_risks.number_cells(region.classes, places, self._data.n_individuals)
             search.winners.append(_Winner(score, loci, cells))
-        best: Array = scores.max(axis=1)
-        return best
 
     def update(self, sweep: int) -> None:
-        for chain, k, _, held, _, _, winners in self._searches:
+        for chain, k, _, held, _, winners in self._searches:
             # Among equals: the first anchor, then the smallest set.
             score, loci, cells = min(winners, key=lambda winner: (-winner.score, winner.loci[:1]))
             self._gains[chain, k] = (score - self._log_priors[k, len(loci)]) / UNITS_PER_NAT
@@ -158,9 +156,9 @@ class PaperDisease(DiseaseModel):
     def relabel(self, chain: int, order: I64) -> None:
         super().relabel(chain, order)
         self.label_chances[chain] = self.label_chances[chain, order]
+        self._signals[chain, :, SCOPE] = np.arange(len(order))
 
     def observe(self) -> dict[str, Array]:
-        self._signals[..., SCOPE] = np.arange(self._signals.shape[1])
         present = self._signals[..., SIZE] > 0
         return {
             "signals": present.sum(axis=1),
