@@ -5,31 +5,30 @@ from functools import cache
 import numpy as np
 import pytest
 
-from popstrata.chunks import Block, to_mask
-from popstrata.genotypes import CASE, CONTROL, pack
+from benchmarks import workloads
+from popstrata.genotypes import pack
 from popstrata.relatedness import relationship_product
-from popstrata.sampler.sets import SetSpace
 from popstrata.simulation import Scenario, simulate_study
 from popstrata_kernels import membership
-from popstrata_kernels.counts import count_alleles, index_planes
-from popstrata_kernels.entropy import tabulate_costs
+from popstrata_kernels.counts import count_alleles
 from popstrata_kernels.frequencies import Visit
 from popstrata_kernels.product import lane_layout
-from popstrata_kernels.search import NO_SET, best_sets
-from tests.support.calls import by_falling_count, random_calls
-from tests.support.memory import block_of, planes_of, source_of, started_chains, stream_of
+from popstrata_kernels.search import NO_SET
+from tests.support.calls import by_falling_count
+from tests.support.memory import block_of, source_of, started_chains, stream_of
 
 # The paper scenario, whose minor alleles are all rare.
 STUDY = simulate_study(Scenario(), 1)
+COMMON = Scenario(frequency_range=(0.1, 0.5))
 CALLS = by_falling_count(np.arange(2)[:, None] < STUDY.genotypes.T[:, None])
 N_LOCI, _, N_INDIVIDUALS = CALLS.shape
 
 for_chains = pytest.mark.parametrize("n_chains", [1, 4])
 
 
-def one_block(calls):
-    planes = planes_of(calls)
-    return Block(0, 0, N_LOCI, 0, planes, index_planes(planes, N_LOCI), {})
+@cache
+def sample(n_chains=1, alleles="rare"):
+    return workloads.Sample(STUDY if alleles == "rare" else simulate_study(COMMON, 1), n_chains)
 
 
 @cache
@@ -45,7 +44,7 @@ def settled(n_chains, method="bayes"):
 
 
 def frequency_draw(chains):
-    block, sweeps = one_block(CALLS), iter(range(10**9))
+    block, sweeps = sample().block, iter(range(10**9))
     counts, keys = count_alleles(block.chunk, chains.ancestry.masks), chains.ancestry.keys
     return lambda: chains.frequencies.draw(block, counts, Visit(keys, next(sweeps), False, 0, 0, 0))
 
@@ -57,7 +56,7 @@ def test_packing(benchmark):
 
 @for_chains
 def test_counting(benchmark, n_chains):
-    counts = benchmark(count_alleles, one_block(CALLS).chunk, settled(n_chains).ancestry.masks)
+    counts = benchmark(workloads.allele_counts(sample(n_chains)).job)
     assert counts[..., :-1].sum() == n_chains * CALLS.size
 
 
@@ -70,11 +69,7 @@ def test_frequency_draws(benchmark, method, n_chains):
 
 @for_chains
 def test_membership_log_odds(benchmark, n_chains):
-    n_vectors, width = lane_layout(n_chains)
-    sums, common = np.zeros((n_vectors, N_INDIVIDUALS, width)), np.zeros(n_vectors * width)
-    benchmark(
-        membership.add_log_odds, one_block(CALLS).chunk, frequency_draw(settled(n_chains))(), sums, common
-    )
+    sums = benchmark(workloads.log_odds(sample(n_chains)).job)
     assert sums[..., :n_chains].std(axis=1).all()
 
 
@@ -99,13 +94,7 @@ def test_membership_draw(benchmark, n_chains):
 @pytest.mark.parametrize("max_size", [2, 3])
 @pytest.mark.parametrize("alleles", ["rare", "common"])
 def test_set_search(benchmark, alleles, max_size):
-    calls = (
-        CALLS if alleles == "rare" else random_calls(np.random.default_rng(1), N_INDIVIDUALS, [2] * N_LOCI)
-    )
-    region = SetSpace(np.array([0, N_LOCI]), 10, max_size).region(one_block(calls), N_INDIVIDUALS)
-    costs = tabulate_costs(STUDY.labels == CASE, STUDY.labels == CONTROL)
-    masks = [to_mask((STUDY.labels == label) & (STUDY.populations == 0)) for label in (CASE, CONTROL)]
-    gains, _ = benchmark(best_sets, region, costs, *masks, np.arange(N_LOCI), max_size, 1)
+    gains, _ = benchmark(workloads.sets_by_carriers(sample(alleles=alleles), max_size).job)
     assert (gains[:-max_size] > NO_SET).all()
 
 
