@@ -11,7 +11,7 @@ import numpy as np
 
 from popstrata_kernels import maths
 from popstrata_kernels.arrays import F32, F64, I32, I64, U64, Bool
-from popstrata_kernels.bits import index
+from popstrata_kernels.bits import index, opaque
 from popstrata_kernels.counts import Chunk
 from popstrata_kernels.jit import allocating, inlined, subroutine
 from popstrata_kernels.random import (
@@ -23,7 +23,7 @@ from popstrata_kernels.random import (
 from popstrata_kernels.segments import sum_by_owner
 
 _RAREST_BIRTH, _RAREST_DEATH = np.float32(0.02), np.float32(0.1)
-_PROPOSAL_FLATTENING = 0.85
+_PROPOSAL_FLATTENING = np.float32(0.85)
 _ALLELES_REDRAWN = 3
 
 
@@ -40,22 +40,22 @@ class Selection(NamedTuple):
 @allocating
 def select(chunk: Chunk, counts: I32, pseudocounts: F32, chosen: Bool) -> Selection:
     loci, n_loci = np.empty(chosen.size + 1, np.int64), 0
-    place = np.empty(chosen.size, np.int32)
     for locus in range(chosen.size):
-        loci[index(n_loci)], place[locus] = locus, n_loci
+        loci[index(n_loci)] = locus
         n_loci += chosen[locus]
-    alleles, n_alleles = np.empty(chunk.locus.size + 1, np.int64), 0
-    for allele in range(chunk.locus.size):
-        alleles[index(n_alleles)] = allele
-        n_alleles += chosen[index(chunk.locus[allele])]
-    owner, selected = np.empty(n_alleles, np.int32), np.empty((counts.shape[0], n_alleles), np.float32)
-    prior = np.empty(n_alleles)
-    for i in range(n_alleles):
-        owner[i], prior[i] = place[index(chunk.locus[index(alleles[i])])], pseudocounts[index(alleles[i])]
+    room, n_alleles = chunk.locus.size, 0
+    alleles, owner, prior = np.empty(room, np.int64), np.empty(room, np.int32), np.empty(room)
+    for i in range(n_loci):
+        allele, end = chunk.allele_start[index(loci[i])], chunk.allele_start[index(loci[i] + 1)]
+        while allele < end:
+            place = index(n_alleles)
+            alleles[place], owner[place], prior[place] = allele, i, pseudocounts[index(allele)]
+            allele, n_alleles = opaque(allele + 1), n_alleles + 1
+    selected = np.empty((counts.shape[0], n_alleles), np.float32)
     for k in range(counts.shape[0]):
         for i in range(n_alleles):
             selected[k, i] = counts[k, index(alleles[i])]
-    return Selection(loci[:n_loci], alleles[:n_alleles], owner, selected, prior)
+    return Selection(loci[:n_loci], alleles[:n_alleles], owner[:n_alleles], selected, prior[:n_alleles])
 
 
 @allocating
@@ -90,6 +90,12 @@ def _birth_chance(odds: np.float32) -> np.float32:
 @inlined
 def _death_chance(odds: np.float32) -> np.float32:
     return min(max(np.float32(1) / odds, _RAREST_DEATH), np.float32(1))
+
+
+@inlined
+def _either(first: bool, if_first: float, otherwise: float) -> float:
+    """With no branch to guess wrongly."""
+    return (otherwise, if_first)[index(first)]
 
 
 @subroutine
@@ -191,16 +197,20 @@ def jump(
 
     # A population's copies of an allele say no more about q than its drift allows.
     proposal, log_current = np.empty(n_alleles, np.float32), np.empty(n_alleles, np.float32)
+    prior_counts = np.empty(n_alleles, np.float32)
     for i in range(n_alleles):
-        allele = index(chosen.alleles[i])
-        log_current[i], proposal[i] = maths.log(ancestral[allele]), chosen.pseudocounts[i]
-        prior_count = concentration * pooled[allele]
-        for k in range(counts.shape[0]):
+        log_current[i], prior_counts[i] = (
+            ancestral[index(chosen.alleles[i])],
+            pooled[index(chosen.alleles[i])],
+        )
+    for i in range(n_alleles):
+        log_current[i], proposal[i] = maths.log(log_current[i]), chosen.pseudocounts[i]
+        prior_counts[i] *= np.float32(concentration)
+    for k in range(counts.shape[0]):
+        for i in range(n_alleles):
+            copies, prior_count = chosen.counts[k, i], prior_counts[i]
             proposal[i] += (
-                _PROPOSAL_FLATTENING
-                * chosen.counts[k, i]
-                * (prior_count + 1)
-                / (prior_count + chosen.counts[k, i])
+                _PROPOSAL_FLATTENING * copies * (prior_count + np.float32(1)) / (prior_count + copies)
             )
     log_fresh = _propose_ancestral(stream, chunk, chosen, proposal, log_current, informative)
     fresh = _log_weights(chosen, log_fresh, proposal, concentration)
@@ -210,14 +220,20 @@ def jump(
     log_noise, take_fresh = uniforms(stream, 2 * chosen.loci.size), np.empty(chosen.loci.size, np.bool_)
     for i in range(log_noise.size):
         log_noise[i] = maths.log(log_noise[i])
+    own_odds, log_prior_odds = np.empty(chosen.loci.size, np.float32), math.log(share / (1 - share))
+    for i in range(own_odds.size):
+        own_odds[i] = odds[index(chosen.loci[i])]
+    for i in range(own_odds.size):
+        offsets[i] += log_prior_odds + maths.log(_death_chance(own_odds[i]) / _birth_chance(own_odds[i]))
     for i in range(chosen.loci.size):
         locus = index(chosen.loci[i])
         was = informative[locus]
-        take_fresh[i] = (not was) | (log_noise[2 * i] < fresh[i] - current[i])
-        balance = share / (1 - share) * _death_chance(odds[locus]) / _birth_chance(odds[locus])
-        birth = (fresh[i] if take_fresh[i] else current[i]) + offsets[i] + maths.log(balance)
-        informative[locus] = was ^ (log_noise[2 * i + 1] < (-birth if was else birth))
+        take_fresh[i] = (not was) | (log_noise[index(2 * i)] < fresh[i] - current[i])
+        birth = _either(take_fresh[i], fresh[i], current[i]) + offsets[i]
+        informative[locus] = was ^ (log_noise[index(2 * i + 1)] < birth * (1 - 2 * was))
     for i in range(n_alleles):
-        log_current[i] = log_fresh[i] if take_fresh[index(chosen.owner[i])] else log_current[i]
+        log_current[i] = _either(take_fresh[index(chosen.owner[i])], log_fresh[i], log_current[i])
     for i in range(n_alleles):
-        ancestral[index(chosen.alleles[i])] = maths.exp(log_current[i])
+        log_current[i] = maths.exp(log_current[i])
+    for i in range(n_alleles):
+        ancestral[index(chosen.alleles[i])] = log_current[i]

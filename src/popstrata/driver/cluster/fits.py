@@ -21,7 +21,7 @@ from popstrata.driver.cluster.worker import open_store
 from popstrata.driver.estimation import Estimates
 from popstrata.driver.interrupts import Interrupts
 from popstrata.driver.manifest import Manifest
-from popstrata.driver.site import Answer, Item, Save, Site
+from popstrata.driver.site import Save, Site
 from popstrata.driver.study import Study, open_study
 from popstrata.formats.source import counted
 from popstrata.sampler import groups
@@ -113,7 +113,9 @@ def _step(most: int, site: _OnWorker, state: State) -> tuple[State, float]:
     return fit.live_arrays(), time.monotonic() - began
 
 
-def _with_study(function: Callable[[Study, Item], Answer], site: _OnWorker, item: Item) -> Answer:
+def _with_study[Item, Answer](
+    function: Callable[[Study, Item], Answer], site: _OnWorker, item: Item
+) -> Answer:
     site.made.clear()
     return function(site.study, item)
 
@@ -162,10 +164,12 @@ class Remote(Site):
         parts = chains.parts(together=not isinstance(chains.model, AdmixedAncestry))
         return np.concatenate(list(self.ask(partial(_run_on, without), parts, "after the last sweep")))
 
-    def each(self, function: Callable[[Study, Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
+    def each[Item, Answer](
+        self, function: Callable[[Study, Item], Answer], items: Iterable[Item]
+    ) -> Iterator[Answer]:
         return self.ask(partial(_with_study, function), items, "after the last sweep")
 
-    def ask(
+    def ask[Item, Answer](
         self, function: Callable[[_OnWorker, Item], Answer], items: Iterable[Item], when: str
     ) -> Iterator[Answer]:
         return self.cluster.each(self._setup, function, items, when)
@@ -197,7 +201,7 @@ def _saved_if_stopped(save: Save, snapshot: Callable[[], State]) -> Iterator[Non
 
 
 class _RemoteChains(Chains):
-    """A call of `sweep` makes many, and never passes a check."""
+    """`advance` makes as many sweeps as suit a task."""
 
     def __init__(self, site: Remote, save: Save, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -215,7 +219,7 @@ class _RemoteChains(Chains):
         (state,) = self._site.ask(_start_chains, self.parts(together=True), "before sampling")
         groups.load(self, state)
 
-    def sweep(self) -> None:
+    def advance(self, most: int = 2**31) -> None:
         before, meet = self.schedule.sweep, groups.must_meet(self.schedule)
         with _saved_if_stopped(self._save, self.snapshot):
             parts, when = self.parts(together=meet), f"after sweep {before:,}"
