@@ -23,8 +23,8 @@ from popstrata.store import Store
 from popstrata.survey import survey
 from popstrata_kernels.arrays import F64
 
-_SIZES = (1000, 25_000), (4000, 25_000), (12_000, 25_000), (1000, 100_000), (4000, 100_000), (1000, 300_000)
-_OTHER_K, _FOR_PAIRS, _BIOBANK = (2, 6, 12), (16_000, 4096), (500_000, 800_000)
+_SIZES = (1000, 25_000), (4000, 25_000), (10_000, 25_000), (1000, 100_000), (4000, 100_000), (1000, 200_000)
+_OTHER_K, _FOR_PAIRS, _BIOBANK = (6, 12), (16_000, 4096), (500_000, 800_000)
 
 
 def _study(bench: Bench, individuals: int, loci: int, **options: int) -> LargeStudy:

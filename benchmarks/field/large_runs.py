@@ -21,10 +21,10 @@ def popstrata_command(*words: object) -> Cost:
 
 
 def whole_run(genotypes: Path, out: Path, K: int, threads: int, *options: object) -> Cost:
-    return popstrata_command(
-        *("run", genotypes, "-K", K, "--out", out, "--overwrite", "--no-report"),
-        *("--seed", FIRST_SEED, "--threads", threads, *options),
-    )
+    """A run that had to compile something is made again."""
+    words = "run", genotypes, "-K", K, "--out", out, "--overwrite", "--no-report", "--seed", FIRST_SEED
+    cost = popstrata_command(*words, "--threads", threads, *options)
+    return popstrata_command(*words, "--threads", threads, *options) if "Compiling" in cost.value else cost
 
 
 def warm_up(inputs: Path, out: Path, alpha: float = 0.0) -> None:

@@ -2,7 +2,7 @@
 
 The study is imported under the cap, and then run three times from that store with K = 3: with no cap, with
 the cap and the store in the page cache, and with the cap and the store dropped from that cache beforehand.
-Runs stop after 200 sweeps. More would only bring the times closer, since the ancestry loci stay in memory.
+Runs stop after 100 sweeps. More would only bring the times closer, since the ancestry loci stay in memory.
 """
 
 import os
@@ -36,10 +36,8 @@ def _peak(cost: Cost) -> str:
 
 def rows(bench: Bench) -> Iterator[Row]:
     study, store, out = _study(bench), bench.scratch / "study.h5", bench.scratch / "run"
-    job, sweeps = size_of(study), ("--sweeps", 20 if bench.quick else 200)
-    cost = popstrata_command(
-        "import", study.bed(bench.inputs), "--out", store, "--threads", bench.threads, *_CAP
-    )
+    job, sweeps = size_of(study), ("--sweeps", 20 if bench.quick else 100)
+    cost = popstrata_command("import", study.bed(bench.inputs), "--out", store, *_CAP)
     note = f"{_peak(cost)}; the store has {store.stat().st_size / 2**20:,.0f} MB"
     yield Row(f"{job}, import under 1G", cost.seconds, note=note)
     free = whole_run(store, out, study.populations, bench.threads, *sweeps)

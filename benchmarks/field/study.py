@@ -2,9 +2,9 @@
 
 There are 5,000 individuals of three populations, which differ in prevalence, at 100,000 loci: once in blocks
 of linkage, and once unlinked, so that thinning saves nothing. One planted locus acts everywhere, and one in a
-single population. PLINK 2 runs `--pca 10 approx` and then `--glm`. GEMMA runs `-gk` and then its quickest
-test, `-lmm 3`, on two subsets of the loci, and its time is extrapolated along a line. That favours it, since
-its kinship takes a further product for each 20,000 loci.
+single population. For those two we give p_any. PLINK 2 runs `--pca 10 approx` and then `--glm`. GEMMA runs
+`-gk` and then its quickest test, `-lmm 3`, on two subsets of the loci, and its time is extrapolated along a
+line. That favours it, since its kinship takes a further product for each 20,000 loci.
 """
 
 import shutil

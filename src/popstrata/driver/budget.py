@@ -92,8 +92,8 @@ def divide(resources: Resources, shared: int, each_thread: int, work: str, other
 def plan_preparing(store: Store, layout: Layout, resources: Resources, step_bytes: int) -> Budget:
     """For a step before sampling, whose memory is free again by the time that there are chains."""
     shared = step_bytes + _SURVEY_BYTES * (store.n_loci + layout.n_individuals)
-    each_thread = _CHUNKS_A_THREAD * layout.sizes.max() + 1024 * layout.n_individuals
-    each_thread += 1500 * min(store.n_loci, 2**14)  # loci that are being thinned
+    # A thread holds either loci that it thins or its own sums of components.
+    each_thread = 2 * layout.sizes.max() + max(1500 * min(store.n_loci, 2**14), 1024 * layout.n_individuals)
     return divide(resources, shared, int(each_thread), f"run ({store.description})", "")
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -54,8 +55,11 @@ def working_bytes(manifest: Manifest, n_loci: int) -> int:
     return sufficiency.working_bytes(count, n_loci, settings.K) * (settings.ancestry_loci == "enough")
 
 
-def decide(streams: Streams, survey: Survey, manifest: Manifest) -> Survey:
-    """Make the open choices. The survey comes back with the ancestry loci that they call for."""
+def decide(streams: Callable[[int], Streams], survey: Survey, manifest: Manifest) -> Survey:
+    """Make the open choices. The survey comes back with the ancestry loci that they call for.
+
+    `streams` leaves so many bytes to work in.
+    """
     # The fits of a grid can be compared only on the same loci.
     cuts = manifest.settings.ancestry_loci == "enough" and not (
         manifest.candidates.is_grid or manifest.in_grid
@@ -63,12 +67,13 @@ def decide(streams: Streams, survey: Survey, manifest: Manifest) -> Survey:
 
     @cache
     def for_k(K: int) -> Sufficiency:
-        return Sufficiency(streams.opened, survey.unlinked, K, 1 - survey.missing)
+        opened = streams(sufficiency.working_bytes(len(manifest.labels), len(survey.unlinked), K)).opened
+        return Sufficiency(opened, survey.unlinked, K, 1 - survey.missing)
 
     if is_open(manifest):
         fewer = cuts and not _most(manifest)
         loci = for_k(manifest.settings.K).enough(sufficiency.TO_CHOOSE) if fewer else survey.unlinked
-        _choose(streams, survey, loci, manifest)
+        _choose(streams(working_bytes(manifest, len(loci))), survey, loci, manifest)
     if not cuts:
         return survey
     ratio = sufficiency.ADMIXED if lists_copies(manifest.settings) else sufficiency.DISCRETE

@@ -128,12 +128,12 @@ def settle(store: Store, manifest: Manifest, resources: Resources, found: Survey
     if found is None or choosing.is_open(manifest):
         planner.budget(settings)
         steps = choosing.working_bytes(manifest, store.n_loci), search_bytes(len(store.samples), store.n_loci)
-        streams = planner.streams(max(steps))
+        streams = planner.streams(max(steps))  # so that a step that cannot fit is refused before the first
         if found is None:
             with streams.opened(keep=False) as data:
                 thin = settings.ancestry_loci != "all"
                 found = survey(data, store.chromosomes.tolist(), thin=thin, autosomes=settings.autosomes)
-        found = choosing.decide(streams, found, manifest)
+        found = choosing.decide(planner.streams, found, manifest)
     largest = replace(manifest.settings, K=max([manifest.settings.K, *manifest.candidates.values]))
     planner.budget(largest, 0, found.panel)
     return found
