@@ -13,7 +13,7 @@ from benchmarks.field.measuring import FIRST_SEED, Bench, Row
 
 
 def _jobs(bench: Bench) -> dict[str, tuple[LargeStudy, tuple[object, ...]]]:
-    discrete, admixed = ((400, 4000), (400, 4000)) if bench.quick else ((10_000, 50_000), (2500, 50_000))
+    discrete, admixed = ((400, 10_000), (400, 4000)) if bench.quick else ((10_000, 50_000), (2500, 50_000))
     return {
         "Discrete": (LargeStudy(*discrete, FIRST_SEED), ("--sweeps", 40) * bench.quick),
         "Admixed": (

@@ -47,7 +47,7 @@ class Genotypes(Protocol):
         """Call job(first, last) on ranges that together make up range(count)."""
 
     def planes(self, start: int, stop: int) -> Planes:
-        """Any range of loci."""
+        """Any range of loci, not to be written to."""
 
 
 Opener = Callable[[I64], AbstractContextManager[Genotypes]]

@@ -16,6 +16,20 @@ def ranges(starts: I64, lengths: I64) -> I64:
     return result
 
 
+def slice_loci(planes: Planes, start: int, stop: int) -> Planes:
+    """A view, which shares the bits."""
+    plane_start, allele_start = planes.plane_start[start : stop + 1], planes.allele_start[start : stop + 1]
+    own = slice(plane_start[0], plane_start[-1])
+    return Planes(
+        planes.bits[own],
+        planes.allele[own],
+        planes.copies[own],
+        plane_start - plane_start[0],
+        allele_start - allele_start[0],
+        planes.ploidy[start:stop],
+    )
+
+
 def take_loci(planes: Planes, loci: I64) -> Planes:
     if len(loci) == len(planes.ploidy):
         return planes

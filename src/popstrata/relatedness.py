@@ -13,6 +13,7 @@ from popstrata_kernels.relationship import add_relationship_product, allele_sums
 
 SINGLETON_SOFTENING = 5.0
 _KRYLOV_STEPS, _STEPS_FROM_NEARBY, _FLIPS = 6, 4, 3
+_LONG_COLUMN, _DEPENDENT = 2500, 1e-8
 
 
 def as_lanes(vectors: F64) -> tuple[F32, F64]:
@@ -78,22 +79,33 @@ def relative_variances(data: Genotypes, vectors: F64) -> F64:
     return result
 
 
+def _orthonormal(block: F64) -> F64:
+    """Householder's method is slow for long columns, and needed only where they are nearly dependent."""
+    if len(block) > _LONG_COLUMN:
+        values, rotation = np.linalg.eigh(block.T @ block)
+        if values[0] > _DEPENDENT * values[-1]:
+            result: F64 = block @ (rotation / np.sqrt(values))
+            return result
+    return np.linalg.qr(block)[0]
+
+
 def leading_eigenvectors(product: Callable[[F64], F64], block: F64, steps: int) -> tuple[F64, F64]:
     """Eigenvalues, falling, and as many eigenvectors as `block` has columns, by block Krylov iteration."""
     size, count = block.shape
-    basis = products = np.empty((size, 0))
+    basis, products = np.empty((2, size, min(steps * count, size)))
+    done = 0
     for _ in range(steps):
-        block = block[:, : size - basis.shape[1]]
+        block, before = block[:, : size - done], basis[:, :done]
         if not block.size:
             break
         # Twice, because what is left of a block that lay nearly within the basis is mostly rounding.
         for _ in range(2):
-            block = np.linalg.qr(block - basis @ (basis.T @ block))[0]
-        if np.abs(basis.T @ block).max(initial=0) > 1e-9:  # nothing at all was left, and QR made columns up
-            block = np.linalg.qr(np.hstack([basis, block]))[0][:, basis.shape[1] :]
-        basis = np.hstack([basis, block])
-        block = product(block)
-        products = np.hstack([products, block])
+            block = _orthonormal(block - before @ (before.T @ block))
+        if np.abs(before.T @ block).max(initial=0) > 1e-9:  # nothing at all was left, and QR made columns up
+            block = np.linalg.qr(np.hstack([before, block]))[0][:, done:]
+        own, done = slice(done, done + block.shape[1]), done + block.shape[1]
+        basis[:, own] = block
+        block = products[:, own] = product(block)
     values, rotation = np.linalg.eigh(basis.T @ products)
     return values[::-1][:count], basis @ rotation[:, ::-1][:, :count]
 

@@ -1,10 +1,12 @@
 import threading
+from itertools import combinations_with_replacement
 
 import numpy as np
 import pytest
 
 from popstrata.driver.stream import ChunkStream, Layout
-from tests.support.memory import source_of
+from tests.support.calls import random_calls
+from tests.support.memory import source_of, stream_of
 from tests.support.surveys import common
 
 
@@ -49,3 +51,12 @@ def test_a_failed_read_is_raised_and_ends_the_pass():
     with stream(1, 0, on_read) as data, pytest.raises(OSError, match="unreadable"):
         data.each_chunk(lambda *_: None)
     assert max(reads) <= 6
+
+
+def test_any_range_is_the_same_from_memory_as_from_the_source():
+    rng = np.random.default_rng(1)
+    source = source_of(random_calls(rng, 20, [2, 5, 1] * 5, missing=0.1))
+    data = stream_of(source, 4)
+    data.each_chunk(lambda *_: None)
+    for start, stop in combinations_with_replacement(range(16), 2):
+        np.testing.assert_equal(data.planes(start, stop), source.read_planes(start, stop))

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from popstrata.relatedness import (
     SINGLETON_SOFTENING,
+    leading_eigenvectors,
     principal_components,
     relationship_product,
     variances_along,
@@ -54,3 +55,12 @@ def test_variances_along_vectors_are_those_of_the_matrix(calls, rng, n_columns, 
     whole, largest = variances_along(stream_of(source_of(calls), loci_a_chunk), vectors, 3)
     parts = np.sort([np.sum(vectors * (relationships(own[None]) @ vectors), axis=0) for own in calls], axis=0)
     np.testing.assert_allclose([whole, largest], [parts.sum(axis=0), parts[-3:].sum(axis=0)], 1e-4, 1e-3)
+
+
+@pytest.mark.parametrize("rank", [3, 12, 200])
+def test_long_eigenvectors_are_orthonormal_whatever_the_rank(rank):
+    rng = np.random.default_rng(1)
+    factor = rng.standard_normal((3000, rank)) * 0.7 ** np.arange(rank)
+    values, vectors = leading_eigenvectors(lambda own: factor @ (factor.T @ own), rng.random((3000, 8)), 6)
+    np.testing.assert_allclose(values[:3], np.linalg.svdvals(factor)[:3] ** 2, 1e-6)
+    np.testing.assert_allclose(vectors.T @ vectors, np.eye(8), atol=1e-6)

@@ -1,14 +1,17 @@
 """Hands chunks of a store to threads, and keeps in memory as many as it is allowed."""
 
 import threading
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from operator import itemgetter
 from typing import Protocol, Self
 
 import numpy as np
 
 from popstrata.chunks import Block
+from popstrata.gathering import slice_loci
 from popstrata_kernels.arrays import I64
 from popstrata_kernels.counts import index_planes
 from popstrata_kernels.planes import Planes
@@ -148,6 +151,9 @@ class ChunkStream:
         self._on_threads(lambda part: job(count * part // parts, count * (part + 1) // parts), parts)
 
     def planes(self, start: int, stop: int) -> Planes:
+        block = self._resident.get(bisect_right(self._spans, start, key=itemgetter(0)) - 1)
+        if block and stop <= block.stop:
+            return slice_loci(block.planes, start - block.start, stop - block.start)
         return self._source.read_planes(start, stop)
 
     def release(self) -> None:
