@@ -12,7 +12,7 @@ from numba.typed import List
 from popstrata_kernels.arrays import F32, F64, I16, U64, Bool
 from popstrata_kernels.counts import Chunk, count_alleles
 from popstrata_kernels.frequencies import Visit, draw_independent
-from popstrata_kernels.jit import allocating, kernel, subroutine
+from popstrata_kernels.jit import allocating, kernel
 from popstrata_kernels.membership import (
     add_log_odds,
     draw_populations,
@@ -20,6 +20,7 @@ from popstrata_kernels.membership import (
     overlap_with_past,
     weigh_populations,
 )
+from popstrata_kernels.recording import add_memberships
 
 
 class Group(NamedTuple):
@@ -92,13 +93,10 @@ def _sweep(chunks: Any, plan: Plan, step: int, group: Group, log_odds: F64, comm
     )
 
 
-@subroutine
+@allocating
 def _record(group: Group, step: int) -> None:
-    n_chains, n_populations, n_individuals = group.weights.shape
-    for chain in range(n_chains):
-        for k in range(n_populations):
-            for n in range(n_individuals):
-                group.membership_sums[chain, k, n] += group.weights[chain, k, n]
+    add_memberships(group.weights, group.membership_sums)
+    for chain in range(group.keys.size):
         group.records[chain, step, 0] = group.log_likelihood[chain]
         for i in range(group.statistics.shape[1]):
             group.records[chain, step, 1 + i] = group.statistics[chain, i]

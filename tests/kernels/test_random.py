@@ -71,6 +71,17 @@ def test_log_gammas_match_scipy(shape):
     assert stats.ttest_1samp(values, law.mean()).pvalue > UNLIKELY
 
 
+def test_gammas_made_from_one_pair_of_normals_are_independent():
+    own = stream()
+    values = np.array([log_gammas(own, np.full(5, 20, np.float32)) for _ in range(DRAWS // 5)])
+    quartiles = np.searchsorted(stats.loggamma(20).ppf([0.25, 0.5, 0.75]), values)
+    for i, j in zip(*np.triu_indices(5, 1), strict=True):
+        assert (
+            stats.chisquare(np.bincount(4 * quartiles[:, i] + quartiles[:, j], minlength=16)).pvalue
+            > UNLIKELY
+        )
+
+
 @pytest.mark.parametrize("shapes", [[1e-3, 1e-3, 2e-3], [1e-3, 1, 5], [0.5, 2], [40, 3, 3, 9], [1e6, 2e5, 1]])
 def test_log_dirichlets_match_scipy(shapes):
     owner = np.array([0] * len(shapes) + [2], np.int32)

@@ -14,12 +14,13 @@ from popstrata.sampler.candidates import Shortlist
 from popstrata.sampler.code_pool import CodePool
 from popstrata.sampler.disease_prior import signal_prior, spread_chances, uncertainty, vagueness
 from popstrata.sampler.favoured import favoured_sets
-from popstrata.sampler.parts import Ancestry, DiseaseModel
+from popstrata.sampler.parts import Ancestry, DiseaseModel, named_signals
 from popstrata.sampler.sets import SetSpace
 from popstrata_kernels.arrays import I8, I32, I64, Array
 from popstrata_kernels.baselines import BASELINE_SPREADS
 from popstrata_kernels.disease import Disease, Proposals, update_disease
 from popstrata_kernels.proposals import propose_signals
+from popstrata_kernels.recording import list_effects
 from popstrata_kernels.regrouping import regroup
 from popstrata_kernels.risk import Labels
 from popstrata_kernels.signals import (
@@ -37,7 +38,6 @@ from popstrata_kernels.signals import (
 _MERGED_GAIN, _HELD_GAIN, _STRONG_EFFECT = 5.0, 15.0, 1.5
 _NEGLIGIBLE_UNCERTAINTY, _PLAUSIBLE, _PROVEN = 0.01, 0.01, 10.0
 _LOCI_A_ROUND, _MOST_ROUNDS, _STEPS_A_REGROUPING = 2000, 12, 2
-_EFFECT_NUMBERS = np.arange(MAX_CELLS + 1)
 
 
 def as_labels(labels: I8) -> Labels:
@@ -238,15 +238,10 @@ class BayesDisease(DiseaseModel):
 
     def observe(self) -> dict[str, Array]:
         disease = self.disease
-        present = disease.signals[..., SIZE] > 0
-        n_effects = disease.n_effects[present]
+        n_effects, effects = list_effects(disease.signals, disease.n_effects, disease.effects)
         return {
             "baseline": disease.baselines,
-            "signals": present.sum(axis=1),
-            "signal_rows": disease.signals[present],
-            "signal_gains": disease.gains[present],
+            **named_signals(disease.signals, disease.gains),
             "signal_n_effects": n_effects,
-            "signal_effects": disease.effects[present][n_effects[:, None] > _EFFECT_NUMBERS].astype(
-                np.float32
-            ),
+            "signal_effects": effects,
         }

@@ -25,6 +25,7 @@ from popstrata.sampler.sets import SetSpace
 from popstrata.settings import Settings
 from popstrata_kernels import membership
 from popstrata_kernels.arrays import I8, Array
+from popstrata_kernels.recording import add_memberships
 
 _ADMIXED_COST = 8  # of a locus in a sweep, against its cost under discrete ancestry
 _SWEEPS_SHARE = 8  # however small the panel, signals are updated as if one locus in so many were swept
@@ -171,7 +172,7 @@ class Chains:
     def _record(self) -> None:
         if self._settings.exchangeable and self._may_have_switched(slice(None)):
             self._renumber(range(len(self._overlap)))
-        self._membership_sums += self.model.memberships
+        add_memberships(self.model.memberships, self._membership_sums)
         self.model.record()
         self.traces.append(self.model.observe() | self.frequencies.observe() | self.disease.observe())
 

@@ -22,19 +22,26 @@ class Traces:
 
     def append(self, values: dict[str, Array]) -> None:
         """The values of one draw."""
-        self.extend({name: own if name.startswith(PER_SIGNAL) else own[None] for name, own in values.items()})
+        for name, own in values.items():
+            if name.startswith(PER_SIGNAL):
+                self._add(name, own)
+            elif (length := self._lengths.get(name, 0)) and length < len(array := self._arrays[name]):
+                array[length], self._lengths[name] = own, length + 1
+            else:
+                self._add(name, own[None])
 
     def extend(self, values: dict[str, Array]) -> None:
         for name, rows in values.items():
-            if name not in self._arrays:
-                self._arrays[name], self._lengths[name] = rows[:0].copy(), 0
-            array, start = self._arrays[name], self._lengths[name]
-            stop = self._lengths[name] = start + len(rows)
-            if stop > len(array):
-                array = self._arrays[name] = np.resize(
-                    array[:start], (stop + stop // 2 + 64, *rows.shape[1:])
-                )
-            array[start:stop] = rows
+            self._add(name, rows)
+
+    def _add(self, name: str, rows: Array) -> None:
+        if name not in self._arrays:
+            self._arrays[name], self._lengths[name] = rows[:0].copy(), 0
+        array, start = self._arrays[name], self._lengths[name]
+        stop = self._lengths[name] = start + len(rows)
+        if stop > len(array):
+            array = self._arrays[name] = np.resize(array[:start], (stop + stop // 2 + 64, *rows.shape[1:]))
+        array[start:stop] = rows
 
     def arrays(self) -> dict[str, Array]:
         return {name: array[: self._lengths[name]] for name, array in self._arrays.items()}

@@ -185,7 +185,7 @@ class DriftedFrequencies(JoiningFrequencies):
         return drift.draw_drifted(block.chunk, counts, visit, pseudocounts, self._sums, self._drift, report)
 
     def finish(self, sweep: int, forming: bool, log_odds: F64, common: F64) -> None:
-        report = self._by_chunk.sum(axis=0)
+        report = over_chunks(self._by_chunk)
         self.log_likelihood = report[:, drift.LOG_LIKELIHOOD]
         self._add_markers(sweep, log_odds, common)
         if not forming:

@@ -8,7 +8,7 @@ import numpy as np
 from popstrata.chunks import Block, Genotypes, to_mask
 from popstrata.genotypes import CASE, CONTROL
 from popstrata.sampler.code_pool import POOL_BYTES
-from popstrata.sampler.parts import Ancestry, DiseaseModel
+from popstrata.sampler.parts import Ancestry, DiseaseModel, named_signals
 from popstrata.sampler.sets import SetSpace
 from popstrata_kernels import observed_risks
 from popstrata_kernels.arrays import I8, I32, I64, Array
@@ -159,9 +159,4 @@ class PaperDisease(DiseaseModel):
         self._signals[chain, :, SCOPE] = np.arange(len(order))
 
     def observe(self) -> dict[str, Array]:
-        present = self._signals[..., SIZE] > 0
-        return {
-            "signals": present.sum(axis=1),
-            "signal_rows": self._signals[present],
-            "signal_gains": self._gains[present],
-        }
+        return named_signals(self._signals, self._gains)

@@ -8,8 +8,9 @@ import numpy as np
 
 from popstrata.chunks import Block, to_mask
 from popstrata.settings import Settings
-from popstrata_kernels.arrays import F32, F64, I16, I64, U64, Array
+from popstrata_kernels.arrays import F32, F64, I16, I32, I64, U64, Array
 from popstrata_kernels.frequencies import Visit
+from popstrata_kernels.recording import list_signals
 
 
 def chain_keys(settings: Settings) -> U64:
@@ -17,9 +18,15 @@ def chain_keys(settings: Settings) -> U64:
 
 
 def over_chunks(values: F64) -> F64:
-    """The sum of [chunk, chain], in order. NumPy's own would add a single chain's values in pairs."""
-    total: F64 = values.cumsum(axis=0)[-1]
+    """The sum of [chunk, chain, ...], in order. NumPy's own would add a single chain's values in pairs."""
+    total: F64 = values[0].copy() if len(values) == 1 else values.cumsum(axis=0)[-1]
     return total
+
+
+def named_signals(signals: I32, gains: F64) -> dict[str, Array]:
+    """As traces, from [chain, slot, ...]."""
+    counts, rows, own_gains = list_signals(signals, gains)
+    return {"signals": counts, "signal_rows": rows, "signal_gains": own_gains}
 
 
 @dataclass(frozen=True)
