@@ -166,7 +166,7 @@ def round_dosages(dosages: F32, threshold: float, rounded: I8) -> tuple[int, int
 
 
 @kernel
-def turn_calls(by_individual: I16, calls: Array) -> tuple[int, int]:
+def turn_calls(by_individual: I16, calls: Array) -> tuple[np.int16, np.int16]:
     """Copy all columns but the last to the first rows of calls[copy, individual]. Returns their range."""
     least, most = np.int16(0), np.int16(0)
     flat, width = by_individual.ravel(), by_individual.shape[1]

@@ -1,6 +1,6 @@
 """The store: packed genotypes in one HDF5 file, from which any range of loci is quick to read.
 
-docs/formats.md gives the layout. Text is kept as UTF-8 with a NUL after each item, which is much quicker to
+docs/store.md gives the layout. Text is kept as UTF-8 with a NUL after each item, which is much quicker to
 write and to hash than HDF5's variable-length strings.
 """
 

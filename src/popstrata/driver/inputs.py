@@ -69,9 +69,8 @@ def describe(
         raise InputError("--expected-set-size has a value for each population. Give one value, or one -K.")
     digests = {str(path.absolute()): file_digest(path) for path in files * (not store) + named}
     sheets = replace(sheets, **{name: _absolute(path) for name, path in paths.items()})  # type: ignore[arg-type]
-    read_options = replace(
-        read_options, **{name: _absolute(path) for name, path in read_options.files.items()}
-    )  # type: ignore[arg-type]
+    lists: dict[str, Any] = {name: _absolute(path) for name, path in read_options.files.items()}
+    read_options = replace(read_options, **lists)
     in_memory = not files or any(given is not None for given in list(vars(arrays).values())[1:])
     return Manifest(
         settings,
@@ -80,7 +79,7 @@ def describe(
         sheets,
         list(map(str, files)),
         digests,
-        store and str(store.resolve()),
+        str(store.resolve()) if store else None,
         in_memory,
     )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from itertools import compress
+from operator import length_hint
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -163,7 +164,7 @@ def groups_from_array(values: Any, n: int) -> list[str]:
 
 def of_chosen(values: Any, chosen: Bool | None) -> Any:
     """Those of the selected individuals or loci, if there is a value for each that the input has."""
-    if chosen is None or isinstance(values, Mapping) or not np.iterable(values) or len(values) != len(chosen):
+    if chosen is None or isinstance(values, Mapping) or length_hint(values, -1) != len(chosen):
         return values
     return values[chosen] if hasattr(values, "shape") else list(compress(values, chosen))
 

@@ -122,7 +122,7 @@ def open_genalex(path: Path, options: ReadOptions, scratch: Path) -> Source:
     sheet = _chosen_sheet(path, options.worksheet)
     n_loci, n = sheet.counts[:2]
     names, ploidy = _loci(sheet, options.ploidy)
-    ids, groups, codes = [], [], dict[str, int]()
+    ids, groups, codes = list[str](), list[str](), dict[str, int]()
     for row in _individuals(sheet, n_loci * ploidy):
         ids.append(row.cells[0] or f"sample{len(ids) + 1}")
         groups.append(row.cells[1])

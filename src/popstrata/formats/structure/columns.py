@@ -76,7 +76,7 @@ def _chances_as_loci(copies: I64, first_locus: int) -> F64:
     """
     columns, heterozygotes = copies[:, 0].T, (copies != copies[:, :1]).any(axis=1).sum(axis=0)[first_locus:]
     minor, expected = (np.array(list(map(measure, columns))) for measure in (_minor_count, _heterozygotes))
-    outbred = min(heterozygotes.sum() / max(expected[first_locus:].sum(), 1), 1)
+    outbred = min(int(heterozygotes.sum()) / max(float(expected[first_locus:].sum()), 1), 1)
     return np.array(
         [
             max(
@@ -135,7 +135,7 @@ def leading_in_one_row(codes: I64, ploidy: int, least: int) -> tuple[int, int]:
                 or len(codes) < 5
                 or _share_fixed(group[..., None], loci) >= _UNLIKELY
             ):
-                return least, least + ploidy * (group.min() <= 1 or not (np.ptp(rest, axis=0) == 0).any())
+                return least, least + ploidy * bool(group.min() <= 1 or not (np.ptp(rest, axis=0) == 0).any())
         if not all(sign or np.ptp(column) == 0 for sign, column in zip(signs, group.T, strict=True)):
             return least, least + ploidy
         least += ploidy

@@ -64,11 +64,10 @@ def _runs(path: Path, size: int) -> Iterator[tuple[int, int, str]]:
             pieces = chain([piece[titles.end() :]], pieces)
             break
     held, length = list[str](), 0
-    for piece in chain(pieces, [None]):
-        if piece is not None:
-            held.append(piece)
-            length += len(piece)
-        if length >= size or (length and piece is None):
+    for piece in chain(filter(None, pieces), [""]):  # the empty one ends the last run
+        held.append(piece)
+        length += len(piece)
+        if length >= size or (length and not piece):
             text, held, length = "".join(held), [], 0
             n_lines = text.count("\n")
             if not text.endswith("\n"):

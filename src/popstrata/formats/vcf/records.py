@@ -48,8 +48,8 @@ def _started(path: Path, start: Callable[[Any], Any]) -> contextlib.closing[Any]
     except ImportError as error:
         kind = "bcf" if path.suffix.lower() == ".bcf" else "vcf"
         raise InputError(
-            f"Reading {path} needs cyvcf2, which is not installed and does not run on Windows. "
-            f"Install it, or convert the file with: plink2 --{kind} {path} --max-alleles 2 --make-bed --out NEW"
+            f"Reading {path} needs cyvcf2, which is not installed and does not run on Windows. Install it, "
+            f"or convert the file with: plink2 --{kind} {path} --max-alleles 2 --make-bed --out NEW"
         ) from error
     cyvcf2.set_htslib_log_level(0)
     try:
