@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import popstrata
 from popstrata.errors import InputError
-from popstrata.formats import source, table, text
+from popstrata.formats import source, table, text, workbooks
 from popstrata.formats.covariates import read_covariates
 from popstrata.formats.recessives import read_recessives
 from popstrata.formats.sheets import read_groups, read_labels
@@ -228,6 +228,9 @@ def test_input_past_a_limit_is_refused(tmp_path, monkeypatch):
         Imported(np.broadcast_to(np.int8(0), (source.MAX_INDIVIDUALS + 1, 5)), tmp_path)
     with pytest.raises(InputError, match="more than 500,000,000 loci"):
         Imported(np.broadcast_to(np.int8(0), (5, source.MAX_LOCI + 1)), tmp_path)
+    monkeypatch.setattr(workbooks, "MAX_CELLS", 1000)
+    with pytest.raises(InputError, match="reaches row 24 and column 62"):
+        Imported([written(tmp_path, "GenAlEx workbook")], tmp_path)
     monkeypatch.setattr(text, "MAX_LINE", 1000)
     with pytest.raises(InputError, match="a line of more than 1,000 characters"):
         Imported([saved(tmp_path, {"x.str": "1 " * 50_000})], tmp_path)

@@ -10,6 +10,7 @@ from pathlib import Path
 from popstrata.errors import InputError
 
 MAX_WORKBOOK_BYTES = 1 << 30
+MAX_CELLS = 30_000_000
 
 
 def is_workbook(start: bytes) -> bool:
@@ -28,6 +29,7 @@ def worksheets(path: Path) -> Iterator[tuple[str, str]]:
             for sheet in workbook.sheets_metadata:
                 if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible:
                     cells = workbook.get_sheet_by_name(sheet.name, load_merged_cells=False)
+                    _check_cells(path, sheet.name, cells.end)
                     text = io.StringIO()
                     rows = cells.to_python(skip_empty_area=False)
                     csv.writer(text, delimiter="\t", lineterminator="\n").writerows(
@@ -44,6 +46,15 @@ def worksheets(path: Path) -> Iterator[tuple[str, str]]:
 
 def worksheet_text(path: Path) -> str:
     return next(worksheets(path), ("", ""))[1]
+
+
+def _check_cells(path: Path, name: str, end: tuple[int, int] | None) -> None:
+    rows, columns = (last + 1 for last in end or (0, 0))
+    if rows * columns > MAX_CELLS:
+        raise InputError(
+            f"The worksheet {name} of {path} reaches row {rows:,} and column {columns:,}, and the limit is "
+            f"{MAX_CELLS:,} cells. Delete any stray cell there, or save it as CSV."
+        )
 
 
 def _unpacked_bytes(path: Path) -> int:
