@@ -166,6 +166,33 @@ def round_dosages(dosages: F32, threshold: float, rounded: I8) -> tuple[int, int
 
 
 @kernel
+def dosage_calls(dosages: F32, rounded: I8, calls: I16) -> bool:
+    """Rewrite calls[individual, copy], at their ploidy, from the rounded dosages[individual, allele - 1].
+
+    The last column of `calls` is not a copy. Returns False if a dosage is above the ploidy.
+    """
+    width = calls.shape[1] - 1
+    for n in range(calls.shape[0]):
+        ploidy, total, least, largest = 0, 0, 0, np.float32(-1)
+        for copy in range(width):
+            ploidy += calls[n, copy] != ABSENT
+        for allele in range(dosages.shape[1]):
+            total, least = total + rounded[n, allele], min(least, rounded[n, allele])
+            largest = dosages[n, allele] if dosages[n, allele] > largest else largest
+        if ploidy == 1 and calls[n, 0] == MISSING and largest >= 0:  # a lone dot has no ploidy of its own
+            ploidy = width
+        if largest > ploidy + 0.5:
+            return False
+        for copy in range(ploidy):
+            allele, below = 0, ploidy - total
+            while below <= copy and allele < dosages.shape[1]:
+                below += rounded[n, allele]
+                allele += 1
+            calls[n, copy] = MISSING if least < 0 or total > ploidy else allele
+    return True
+
+
+@kernel
 def turn_calls(by_individual: I16, calls: Array) -> tuple[np.int16, np.int16]:
     """Copy all columns but the last to the first rows of calls[copy, individual]. Returns their range."""
     least, most = np.int16(0), np.int16(0)

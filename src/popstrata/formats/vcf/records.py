@@ -14,8 +14,8 @@ from popstrata.formats.dosages import HardCaller
 from popstrata.formats.source import MAX_ALLELES, named_loci
 from popstrata.genotypes import CallBlock, offsets
 from popstrata_kernels.arrays import I16, Array
-from popstrata_kernels.planes import ABSENT, MAX_PLOIDY, MISSING
-from popstrata_kernels.repacking import turn_calls
+from popstrata_kernels.planes import ABSENT, MAX_PLOIDY
+from popstrata_kernels.repacking import dosage_calls, turn_calls
 
 AGAIN = "Copy or export it again."
 CONTIG = "any"  # cyvcf2 may crash on a line whose contig the header does not declare
@@ -101,16 +101,9 @@ def _dosages(variant: Any) -> Array:
 def _from_dosages(dosages: Array, given: I16 | None, caller: HardCaller) -> I16:
     """From dosages[individual, ALT]. The ploidy is that of the `given` calls, or else 2."""
     calls = np.zeros((len(dosages), 3), np.int16) if given is None else given
-    present = calls[:, :-1] != ABSENT
-    # A lone dot has no ploidy of its own.
-    present[(calls[:, 0] == MISSING) & (present.sum(axis=1) == 1) & (dosages >= 0).any(axis=1)] = True
-    whole = caller.whole(dosages.astype(np.float32))
-    from_here_on, ploidy = np.cumsum(whole.clip(0)[:, ::-1], axis=1), present.sum(axis=1)
-    if (dosages > ploidy[:, None] + 0.5).any():
+    dosages = np.ascontiguousarray(dosages, np.float32)
+    if not dosage_calls(dosages, caller.whole(dosages), calls):
         raise InputError(f"a dosage of {np.nanmax(dosages):g} is above the ploidy. Give polyploids a GT too.")
-    alleles = (np.arange(present.shape[1])[:, None] < from_here_on[:, None]).sum(axis=2)
-    alleles[(whole < 0).any(axis=1) | (from_here_on[:, -1] > ploidy)] = MISSING
-    calls[:, :-1] = np.where(present, alleles, ABSENT)
     return calls
 
 
