@@ -107,7 +107,7 @@ def _plain_locus(column: I64) -> bool:
 def _heterozygotes(column: I64) -> float:
     """As many as random mating would give."""
     counts = np.unique(column[column >= 0], return_counts=True)[1]
-    return float(counts.sum() - (counts**2).sum() / max(counts.sum(), 1))
+    return float(counts.sum() - (counts**2).sum() / max(int(counts.sum()), 1))
 
 
 def _minor_count(column: I64) -> int:
