@@ -4,7 +4,8 @@ There are 5,000 individuals of three populations, which differ in prevalence, at
 of linkage, and once unlinked, so that thinning saves nothing. One planted locus acts everywhere, and one in a
 single population. For those two we give p_any. PLINK 2 runs `--pca 10 approx` and then `--glm`. GEMMA runs
 `-gk` and then its quickest test, `-lmm 3`, on two subsets of the loci, and its time is extrapolated along a
-line. That favours it, since its kinship takes a further product for each 20,000 loci.
+line. It finds kinship in batches of 20,000 loci, so the subsets are one batch apart, and only whole further
+batches are counted.
 """
 
 import shutil
@@ -81,15 +82,16 @@ def _subset(bench: Bench, study: LargeStudy, count: int) -> Path:
 def _gemma(bench: Bench, study: LargeStudy) -> tuple[float, str]:
     if shutil.which("gemma") is None:
         raise PeerError("GEMMA is not on the PATH. Install it as gemma.")
-    counts, seconds = (study.loci // 50, study.loci // 5), []
+    counts, seconds = (study.loci // 50, study.loci // 50 + study.loci // 5), []
     for count in counts:
         words = "gemma", "-bfile", _subset(bench, study, count), "-outdir", bench.scratch, "-o", "gemma"
         steps = ("-gk", 1), ("-k", bench.scratch / "gemma.cXX.txt", *gemma.TEST)
         threads = {"OPENBLAS_NUM_THREADS": str(bench.threads)}
-        seconds.append(sum(command(*words, *step, environment=threads).seconds for step in steps))
+        seconds.append([command(*words, *step, environment=threads).seconds for step in steps])
     p = pd.read_csv(bench.scratch / "gemma.assoc.txt", sep="\t", index_col="rs").p_score
-    timed = " and ".join(f"{own:.0f} s for {count:,}" for own, count in zip(seconds, counts, strict=True))
-    whole = float(np.polyval(np.polyfit(counts, seconds, 1), study.loci))
+    timed = " and ".join(f"{sum(own):.0f} s for {count:,}" for own, count in zip(seconds, counts, strict=True))
+    further = (study.loci - counts[0]) / (counts[1] - counts[0])
+    whole = float(sum(seconds[0]) + np.diff(seconds, axis=0)[0] @ [int(further), further])
     return whole, f"Extrapolated from {timed} loci. On those: {_answers(study, p, p)}"
 
 
