@@ -6,6 +6,7 @@ STRUCTURE's time grows in step with the genotypes, so past a million it is timed
 to all. For a whole run, and for several chains, its time a sweep is multiplied up.
 """
 
+import logging
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -156,6 +157,7 @@ def _shape_rows(shapes: list[Shape], shrink: int) -> Iterator[Row]:
 
 def rows(bench: Bench) -> Iterator[Row]:
     seeds, shrink = range(FIRST_SEED, FIRST_SEED + (1 if bench.quick else 3)), 10 if bench.quick else 1
+    logging.getLogger("popstrata").addHandler(logging.NullHandler())  # short runs would warn
     yield from _paper_rows(seeds, shrink)
     yield from _shape_rows([shape for shape in SHAPES if shape.alleles > 2 or not bench.quick], shrink)
     yield from _whole_rows(bench, seeds, shrink)
