@@ -124,6 +124,7 @@ def _complete_planes(counter: Counter, n_given: int) -> None:
         for plane in range(FIRST, FIRST + n_given):
             simd.store(singles[plane], locus, tally(zero, counter, wide(0), plane, locus))
         carriers = read(singles[FIRST], locus) + read(singles[OTHER], locus)
+        simd.store(singles[SECOND], locus, read(singles[n_given], locus))  # OTHER, if no call is missing
         simd.store(singles[CARRIER], locus, carriers)
         simd.store(singles[MAJOR], locus, everyone - carriers)
         simd.store(singles[EVERYONE], locus, everyone)

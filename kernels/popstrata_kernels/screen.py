@@ -1,17 +1,10 @@
 """Ceilings on the gain of every set of up to three loci, a vector of anchors at a time.
 
-With p the population's share of cases, a set gains at most the sum of n · KL(x ‖ p) over its cells, where x
-is a cell's own share; without missing calls, exactly that. KL(x ‖ p) / (x - p)² is convex in x, so a table of
-its values at the ends of 15 intervals bounds it closely, with no logarithm.
-
-Splitting a cell can only raise the sum. So a rough ceiling takes the fewest that can be in the cells that are
-large where minor alleles are rare, and makes everyone else a cell alone. The roughest takes four cells, from
-counts of pairs. Where that leaves a set a chance, one count of three loci gives seven, and only where that
-does too are all 27 cells tallied.
+The roughest takes four cells, from counts of pairs. Where that leaves a set a chance, one count of three loci
+gives seven, and only where that does too are all 27 cells tallied.
 """
 
-import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -35,142 +28,38 @@ from popstrata_kernels.cell_counts import (
     set_mask,
     tally,
 )
-from popstrata_kernels.jit import allocating, inlined, kernel, subroutine
-from popstrata_kernels.lanes import less, look_up, truncated
+from popstrata_kernels.gain_bounds import (
+    CARRIERS_MASK,
+    Scale,
+    both_other,
+    cell_ceiling,
+    make_scale,
+    pair_tallies,
+    raised,
+    rough_pair,
+    rough_triple,
+    roughest_triples,
+)
+from popstrata_kernels.jit import inlined, kernel, subroutine
 
 LARGEST_SCREENED_SET, WIDEST_SCREENED_WINDOW = 3, 64
 
-_INTERVALS, _ROUNDING = 15, 1.001
-_STEP, _TINY = np.float32(1 / _INTERVALS), np.float32(1e-9)
 _CLASSES = (MAJOR, FIRST, SECOND)
 # The classes of two loci in each of their cells.
 _LEFT, _RIGHT = (1, 1, 2, 2, 1, 2, 0, 0, 0), (1, 2, 1, 2, 0, 0, 1, 2, 0)
-_CARRIERS_MASK, _PAIR = 9, 3
+_PAIR = 3
 _FAIR_TRIAL = 200  # rough ceilings, after which they are given up unless they settle a third of the sets
 
 
-class _Scale(NamedTuple):
-    steepness: F32  # [interval]
-    share: np.float32  # p, in intervals
-    p: np.float32
-    steepest: np.float32
-    case_alone: np.float32
-    control_alone: np.float32
-
-
-@allocating
-def _make_scale(n_cases: int, n_members: int) -> _Scale:
-    p, steepness = n_cases / n_members, np.empty(_INTERVALS + 1, np.float32)
-    for i in range(_INTERVALS + 1):
-        x, at_end = i / _INTERVALS, 0.5 / (p * (1 - p))
-        if i * n_members != _INTERVALS * n_cases:
-            divergence = x * math.log(max(x, 1e-9) / p) + (1 - x) * math.log(max(1 - x, 1e-9) / (1 - p))
-            at_end = divergence / (x - p) ** 2
-        steepness[i] = _ROUNDING * at_end / _INTERVALS
-        steepness[max(i - 1, 0)] = max(steepness[max(i - 1, 0)], steepness[i])
-    case, control = np.float32(-_ROUNDING * math.log(p)), np.float32(-_ROUNDING * math.log(1 - p))
-    steepest = np.float32(_INTERVALS * max(steepness[0], steepness[_INTERVALS]))
-    return _Scale(steepness, np.float32(_INTERVALS * p), np.float32(p), steepest, case, control)
-
-
-@inlined
-def _cell(tallies: Any, scale: _Scale) -> Any:
-    """The ceiling of one cell in each lane."""
-    cases, controls = simd.to_float(tallies >> 16), simd.to_float(tallies & 0xFFFF)
-    sizes = cases * _STEP + (controls * _STEP + _TINY)
-    place = cases / sizes
-    distance, table = place - scale.share, simd.load(simd.zeros(scale.steepness, 16), scale.steepness, 0)
-    return (sizes * distance) * (distance * look_up(table, truncated(place)))
-
-
-@inlined
-def _chi_square(tallies: Any, scale: _Scale) -> Any:
-    """n · (x - p)²"""
-    cases, controls = simd.to_float(tallies >> 16), simd.to_float(tallies & 0xFFFF)
-    sizes = cases + controls
-    excess = cases - sizes * scale.p
-    return excess * excess / simd.at_least(sizes, _TINY)
-
-
-@inlined
-def _rough(everyone: Any, cells: Any, scale: _Scale) -> Any:
-    """The ceiling of four cells, with everyone else alone."""
-    rest = everyone - (cells[0] + cells[1]) - (cells[2] + cells[3])
-    alone = simd.to_float(rest >> 16) * scale.case_alone + simd.to_float(rest & 0xFFFF) * scale.control_alone
-    two = _chi_square(cells[0], scale) + _chi_square(cells[1], scale)
-    return alone + (two + (_chi_square(cells[2], scale) + _chi_square(cells[3], scale))) * scale.steepest
-
-
-@inlined
-def _larger(left: Any, right: Any) -> Any:
-    return left + simd.at_least(right - left, np.float32(0))
-
-
 @subroutine
-def _cells(tallies: U32, count: int, scale: _Scale, result: F32) -> None:
+def _cells(tallies: U32, count: int, scale: Scale, result: F32) -> None:
     """Of a multiple of three cells, which lie one after another."""
     total, place = simd.zeros(result, LANES), 0
     while place < count * LANES:
-        two = _cell(read(tallies, place), scale) + _cell(read(tallies, place + LANES), scale)
-        total = total + (two + _cell(read(tallies, place + 2 * LANES), scale))
+        two = cell_ceiling(read(tallies, place), scale) + cell_ceiling(read(tallies, place + LANES), scale)
+        total = total + (two + cell_ceiling(read(tallies, place + 2 * LANES), scale))
         place = opaque(place + 3 * LANES)
     simd.store(result, 0, total)
-
-
-@inlined
-def _pair(counter: Counter, gap: int, locus: int) -> tuple[Any, Any, Any, Any]:
-    pairs, stride = counter.pairs[index(gap)], counter.pairs.shape[2]
-    first, second = read(pairs, locus), read(pairs, locus + stride)
-    return first, second, read(pairs, locus + 2 * stride), read(pairs, locus + 3 * stride)
-
-
-@inlined
-def _rough_pair(counter: Counter, a: int, b: int, scale: _Scale) -> Any:
-    """In the names, f is FIRST and c is CARRIER, at the earlier and the later locus of a pair."""
-    singles, (ff, fc, cf, cc) = counter.singles, _pair(counter, b - a, a)
-    only_a, only_b = read(singles[FIRST], a) - fc, read(singles[FIRST], b) - cf
-    none = read(singles[MAJOR], a) - read(singles[CARRIER], b) + cc
-    return _rough(read(singles[EVERYONE], a), (none, only_a, only_b, ff), scale)
-
-
-@subroutine
-def _roughest_triples(counter: Counter, a: int, b: int, window: int, scale: _Scale, result: F32) -> None:
-    """Set result[c - b, lane], and result[0] to the largest."""
-    singles, (_, ab_fc, ab_cf, ab_cc) = counter.singles, _pair(counter, b - a, a)
-    not_b, not_a = read(singles[FIRST], a) - ab_fc, read(singles[FIRST], b) - ab_cf
-    neither, everyone = (
-        read(singles[MAJOR], a) - read(singles[CARRIER], b) + ab_cc,
-        read(singles[EVERYONE], a),
-    )
-    largest = simd.zeros(result, LANES)
-    for c in range(b + 1, b + 1 + window):
-        _, ac_fc, ac_cf, ac_cc = _pair(counter, c - a, a)
-        _, bc_fc, bc_cf, bc_cc = _pair(counter, c - b, b)
-        # Of those who carry c, at least as many carry a or b as carry either one.
-        none = less(neither, read(singles[CARRIER], c) - ac_cc - less(bc_cc, ac_cc))
-        only_c = less(read(singles[FIRST], c) - ac_cf, bc_cf)
-        ceiling = _rough(everyone, (none, less(not_b, ac_fc), less(not_a, bc_fc), only_c), scale)
-        simd.store(result, (c - b) * LANES, ceiling)
-        largest = _larger(largest, ceiling)
-    simd.store(result, 0, largest)
-
-
-@inlined
-def _rough_triple(counter: Counter, a: int, b: int, c: int, scale: _Scale) -> Any:
-    singles, zero = counter.singles, simd.zeros(counter.bits, LANES)
-    all_three = tally(zero, counter, _CARRIERS_MASK, CARRIER, c)
-    ab_ff, ab_fc, ab_cf, ab_cc = _pair(counter, b - a, a)
-    ac_ff, ac_fc, ac_cf, ac_cc = _pair(counter, c - a, a)
-    bc_ff, bc_fc, bc_cf, bc_cc = _pair(counter, c - b, b)
-    # Those with a minor allele at both other loci are taken away twice, and so given back once.
-    only_a = less(read(singles[FIRST], a) - ab_fc + less(all_three, ab_cc - ab_fc), ac_fc)
-    only_b = less(read(singles[FIRST], b) - ab_cf + less(all_three, ab_cc - ab_cf), bc_fc)
-    only_c = less(read(singles[FIRST], c) - ac_cf + less(all_three, ac_cc - ac_cf), bc_cf)
-    none = read(singles[MAJOR], a) - read(singles[CARRIER], b) + ab_cc
-    none = none - read(singles[CARRIER], c) + ac_cc + bc_cc - all_three
-    ab, ac, bc = less(ab_ff, all_three), less(ac_ff, all_three), less(bc_ff, all_three)
-    four = _rough(read(singles[EVERYONE], a) - ab - ac - bc, (none, only_a, only_b, only_c), scale)
-    return four + (_cell(ab, scale) + _cell(ac, scale) + _cell(bc, scale))
 
 
 @inlined
@@ -202,11 +91,11 @@ def _tally_pair(counter: Counter, complete: bool, a: int, b: int, cells: U32) ->
         )
     if not complete:
         return _tally_nine(counter, wide(EVERYONE), wide(0), cells[_PAIR])
-    ff, fc, cf, cc = _pair(counter, b - a, a)
+    ff, fc, cf, _ = pair_tallies(counter, b - a, a)
     simd.store(cells[_PAIR], 0, ff)
     simd.store(cells[_PAIR], LANES, fc - ff)
     simd.store(cells[_PAIR], 2 * LANES, cf - ff)
-    simd.store(cells[_PAIR], 3 * LANES, cc - fc - cf + ff)
+    simd.store(cells[_PAIR], 3 * LANES, both_other(counter, a, b))
     first, other, total = counter.singles[FIRST], counter.singles[OTHER], read(counter.singles[EVERYONE], a)
     return _fill_in(cells[_PAIR], read(first, a), read(other, a), read(first, b), read(other, b), total)
 
@@ -218,8 +107,8 @@ def _tally_triple(counter: Counter, complete: bool, a: int, b: int, c: int, cell
         for j in range(3):
             _tally_nine(counter, _CLASSES[j], c, cells[j])
         return
-    ac_ff, ac_fc, ac_cf, ac_cc = _pair(counter, c - a, a)
-    bc_ff, bc_fc, bc_cf, bc_cc = _pair(counter, c - b, b)
+    ac_ff, ac_fc, ac_cf, ac_cc = pair_tallies(counter, c - a, a)
+    bc_ff, bc_fc, bc_cf, bc_cc = pair_tallies(counter, c - b, b)
     a1, a_carrier, b1, b_carrier = ac_ff, ac_cf, bc_ff, bc_cf
     for j in range(FIRST, OTHER + 1):
         simd.store(cells[index(j)], 0, tally(simd.zeros(cells, FOUR), counter, wide(0), j, c))
@@ -231,7 +120,7 @@ def _tally_triple(counter: Counter, complete: bool, a: int, b: int, c: int, cell
 
 @inlined
 def _raise(ceilings: F32, anchor: int, values: Any) -> None:
-    simd.store(ceilings, anchor, _larger(simd.load(values, ceilings, anchor), values))
+    simd.store(ceilings, anchor, raised(simd.load(values, ceilings, anchor), values))
 
 
 @subroutine
@@ -240,7 +129,7 @@ def _screen(
     sheet: Sheet,
     window: int,
     floors: F64,
-    scale: _Scale,
+    scale: Scale,
     cells: U32,
     spare: F32,
     ceilings: F32,
@@ -253,19 +142,19 @@ def _screen(
         worth_trying = tried < _FAIR_TRIAL or 3 * failed < 2 * tried
         for b in range(a + 1, a + 1 + window * (floors.size > 1)):
             reach, tallied = window * (floors.size > 2), False
-            _roughest_triples(counter, a, b, reach, scale, spare)
+            roughest_triples(counter, complete, a, b, reach, scale, spare)
             if simd.not_below(simd.load(zero, spare, 0), simd.filled(zero, floors[floors.size - 1])):
-                set_mask(counter, wide(_CARRIERS_MASK), wide(CARRIER), a, wide(CARRIER), b)
+                set_mask(counter, wide(CARRIERS_MASK), wide(CARRIER), a, wide(CARRIER), b)
             else:
                 _raise(ceilings[2], a, simd.load(zero, spare, 0))
                 reach = 0
-            simd.store(spare, 0, _rough_pair(counter, a, b, scale))
+            simd.store(spare, 0, rough_pair(counter, a, b, scale))
             # c = b stands for the pair itself.
             for c in range(b, b + 1 + reach):
                 last, ceiling = 1 + (c > b), simd.load(zero, spare, (c - b) * LANES)
                 floor = simd.filled(zero, floors[index(last)])
                 if worth_trying and c > b and simd.not_below(ceiling, floor):
-                    ceiling = _rough_triple(counter, a, b, c, scale)
+                    ceiling = rough_triple(counter, complete, a, b, c, scale)
                     tried, failed = tried + 1, failed + (simd.not_below(ceiling, floor) != 0)
                 if simd.not_below(ceiling, floor):
                     if not tallied:
@@ -288,7 +177,7 @@ def gain_ceilings(sheet: Sheet, cases: I64, controls: I64, window: int, floors: 
     ceilings = np.zeros((LARGEST_SCREENED_SET, n_anchors + LANES), np.float32)
     if cases.size and controls.size:
         counter = count_population(sheet, cases, controls, n_anchors, window, window + reach)
-        scale = _make_scale(cases.size, cases.size + controls.size)
+        scale = make_scale(cases.size, cases.size + controls.size)
         cells = room(wide(4 * 9 * LANES)).reshape(4, 9 * LANES)
         _screen(
             counter, sheet, window, floors, scale, cells, np.empty((window + 1) * LANES, np.float32), ceilings

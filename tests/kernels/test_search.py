@@ -127,6 +127,17 @@ def test_no_set_gains_more_than_the_ceiling_of_its_anchor(calls, rng, window, ke
     assert (best <= ceilings).all()
 
 
+@pytest.mark.parametrize("together", [0, 0.3], ids=["apart", "together"])
+def test_missing_calls_do_not_raise_rough_ceilings(together):
+    rng = np.random.default_rng(1)
+    calls, labels = made_rarer(rng, random_calls(rng, 600, [2] * 20), 0.1), np.int8([0, 1] * 300)
+    whole, _ = screened(calls, labels, 16, 2, [1e3] * 3)
+    lost = (rng.random((20, 600)) < 0.03) | (rng.random(600) < together)
+    ceilings, best = screened(np.where(lost[:, None], MISSING, calls), labels, 16, 2, [1e3] * 3)
+    assert (best <= ceilings).all()
+    assert together or ceilings.mean() < whole.mean() + 12  # counted as cells alone, they would add 35
+
+
 @pytest.mark.parametrize(("missing", "kept"), [(0, 1), (0, 0.2), (0.03, 0.2)])
 @pytest.mark.parametrize(
     ("n_individuals", "n_loci", "case_share"), [(300, 41, 0.5), (2500, 19, 0.2), (MOST_OF_A_LABEL, 5, 0.9)]
