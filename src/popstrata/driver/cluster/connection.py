@@ -45,7 +45,7 @@ def connect(resources: Resources, interrupts: Interrupts) -> Iterator[Cluster]:
         if client is None:
             with interrupts.at_once("while connecting to Dask"):
                 client = _reach(str(resources.scheduler))
-            stack.callback(client.close)
+            stack.callback(_leave, client)
         elif not isinstance(client, distributed.Client) or client.asynchronous or client.status != "running":
             raise InputError(f"client= is {client!r}. Give a running, synchronous distributed.Client.")
         cluster = Cluster(client, interrupts)
@@ -61,6 +61,16 @@ def _reach(address: str) -> Any:
             f"No Dask scheduler answers at {address} ({error}). Give the address that `dask scheduler` "
             "printed, such as tcp://10.0.0.1:8786."
         ) from None
+
+
+def _leave(client: Any) -> None:
+    """A client that has lost its scheduler would log a traceback for its broken-off try to reconnect."""
+    own = logging.getLogger("distributed.client")
+    disabled, own.disabled = own.disabled, True
+    try:
+        client.close()
+    finally:
+        own.disabled = disabled
 
 
 def _withdraw(sent: Iterable[futures.Future[bytes]]) -> None:
