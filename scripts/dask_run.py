@@ -3,12 +3,15 @@
 pip install 'popstrata[dask]' dask-jobqueue cryptography
 python scripts/dask_run.py cohort.bed runs/cohort -K 2-8 --pheno traits.csv --workers 14 --pairs
 
-Start it on a node that the workers can reach, with the folder on a file system that they share. Start it
-again with the same arguments and it carries on. dask-jobqueue reads what is particular to a site, such as the
-queue, the account and the network interface, from ~/.config/dask/jobqueue.yaml.
+Start it on a node that the workers can reach, with this script and the folder on a file system that they
+share. Start it again with the same arguments and it carries on. dask-jobqueue reads what is particular to a
+site, such as the queue, the account and the network interface, from ~/.config/dask/jobqueue.yaml.
 """
 
 import argparse
+import contextlib
+import shlex
+import ssl
 import sys
 from pathlib import Path
 
@@ -16,6 +19,29 @@ from dask_jobqueue import SLURMCluster
 from distributed import Client
 
 import popstrata
+
+
+def dask_setup(_: object = None) -> None:
+    """Keeps one broken TLS connection from breaking others. Dask calls this in each worker too.
+
+    Python leaves the error in OpenSSL's queue, where the next connection takes it for its own (CPython issue
+    148594). A list of ciphers that is refused empties the queue.
+    """
+
+    def clearing(method):
+        def call(*arguments, **options):
+            try:
+                return method(*arguments, **options)
+            except OSError as error:
+                if not isinstance(error, ssl.SSLError):
+                    with contextlib.suppress(ssl.SSLError):
+                        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).set_ciphers("none such")
+                raise
+
+        return call
+
+    for name in ("read", "send", "do_handshake"):
+        setattr(ssl.SSLSocket, name, clearing(getattr(ssl.SSLSocket, name)))
 
 
 def arguments() -> argparse.Namespace:
@@ -39,12 +65,14 @@ def slurm_cluster(given: argparse.Namespace) -> SLURMCluster:
     shared.mkdir(parents=True, exist_ok=True)
     # Workers leave before their time is up, and not all at once.
     lifetime = [f"--lifetime={60 * given.hours - 10}m", "--lifetime-stagger=5m"]
+    preload = ["--preload", shlex.quote(str(Path(__file__).absolute()))]
     cluster = SLURMCluster(
         cores=given.cores,
         memory=given.memory,
         processes=1,  # so that all of a job's threads share one copy of the genotypes
+        nanny=False,
         walltime=f"{given.hours}:00:00",
-        worker_extra_args=[*lifetime, "--no-dashboard", "--dashboard-address=127.0.0.1:0"],
+        worker_extra_args=[*lifetime, *preload, "--no-dashboard", "--dashboard-address=127.0.0.1:0"],
         log_directory=str(shared),
         # Without certificates, anyone who can reach the scheduler could run code as you.
         security=True,
@@ -73,15 +101,16 @@ def analyse(given: argparse.Namespace, client: Client) -> popstrata.Result:
 
 def main() -> int:
     given = arguments()
+    dask_setup()
     with slurm_cluster(given) as cluster, Client(cluster) as client:
         try:
             print(analyse(given, client))
         except popstrata.Interrupted as stop:
             print(stop, file=sys.stderr)
             return 128 + stop.signal_number
-        except popstrata.InputError as error:
+        except (popstrata.InputError, OSError) as error:
             print(error, file=sys.stderr)
-            return 2
+            return 1 if isinstance(error, OSError) else 2
     return 0
 
 
