@@ -1,5 +1,6 @@
 """On Dask, runs and scans give the bytes of a local run, whatever happens to the workers or the client."""
 
+import contextlib
 import importlib
 import logging
 import os
@@ -152,11 +153,34 @@ def test_tasks_may_run_twice_and_checkpoints_move_between_cluster_and_process(
     assert results(out) == expected
 
 
+def test_a_connection_that_breaks_for_a_moment_costs_only_the_tasks_in_hand(
+    client, study, tmp_path, monkeypatch
+):
+    options, advance, moments = (
+        {"K": 2, "ancestry": "discrete", "sweeps": 40, "chains": 2},
+        Chains.advance,
+        {7, 33},
+    )
+    expected = local_results(study, tmp_path, **options)
+
+    def cut_off(chains, most):
+        with contextlib.suppress(KeyError):
+            moments.remove(chains.schedule.sweep)
+            client.loop.add_callback(client.scheduler_comm.comm.abort)
+        advance(chains, most)
+
+    monkeypatch.setattr(Chains, "advance", cut_off)
+    popstrata.run(study, out=tmp_path / "dask", client=client, **PLAIN, **options)
+    assert not moments
+    assert results(tmp_path / "dask") == expected
+
+
 def test_a_killed_worker_costs_only_its_task_and_a_lost_scheduler_nothing(study, tmp_path, monkeypatch):
     monkeypatch.undo()  # these workers are other processes
     options, out = {"K": 2, "ancestry": "discrete", "sweeps": 400, "chains": 2}, tmp_path / "dask"
     expected = local_results(study, tmp_path, **options)
-    with local_cluster(0, processes=False, protocol="tcp://") as cluster:
+    brief = dask.config.set({"distributed.comm.timeouts.connect": "2s"})
+    with brief, local_cluster(0, processes=False, protocol="tcp://") as cluster:
         words = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
         words += ["--no-nanny", "--no-dashboard", "--nthreads=1", "--host=127.0.0.1", "--memory-limit=0"]
         words += ["--dashboard-address=127.0.0.1:0"]

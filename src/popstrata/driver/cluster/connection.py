@@ -11,12 +11,14 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import dask.config
 import distributed
+from distributed.comm import CommClosedError
 
 from popstrata.driver.cluster import worker
 from popstrata.driver.cluster.packing import pack
@@ -29,11 +31,17 @@ _PAUSE, _SECONDS_A_ROLL_CALL, _ANSWERS_HELD_A_WORKER = 0.1, 1.0, 4
 log = logging.getLogger("popstrata")
 
 
-class Setup(NamedTuple):
+@dataclass
+class Setup:
     """What a worker opens once for many tasks."""
 
     key: str
-    opener: Any  # the future of a pickled worker.Opener
+    opener: worker.Opener
+    held: Any = None  # its future, once it has been sent
+
+
+class _DroppedError(ConnectionError):
+    """The scheduler has forgotten our tasks, as it does when the connection breaks for a moment."""
 
 
 @contextlib.contextmanager
@@ -91,15 +99,26 @@ class Cluster:
         """Answers that the command will need again."""
 
     def _lost(self) -> ConnectionError:
-        return ConnectionError(f"The Dask scheduler at {self._address} is lost, or has cancelled the work")
+        return ConnectionError(f"The Dask scheduler at {self._address} is lost")
 
-    def _present(self) -> list[str]:
+    def _require_scheduler(self) -> None:
+        """A client whose connection breaks tries for a while to make another."""
+        while self._client.status == "connecting":
+            self.interrupts.check("while reconnecting to Dask")
+            time.sleep(_PAUSE)
         if self._client.status != "running":
             raise self._lost()
-        try:
-            return sorted(self._client.nthreads())
-        except (OSError, RuntimeError, futures.CancelledError) as error:
-            raise self._lost() from error
+
+    def _present(self) -> list[str]:
+        while True:
+            self._require_scheduler()
+            try:
+                return sorted(self._client.nthreads())
+            except CommClosedError:
+                self.interrupts.check("while reconnecting to Dask")
+                time.sleep(_PAUSE)
+            except (OSError, RuntimeError, futures.CancelledError) as error:
+                raise self._lost() from error
 
     def workers(self) -> list[str]:
         """Waits for the first. A batch system may take hours to start it."""
@@ -110,9 +129,11 @@ class Cluster:
         return self._share(present)
 
     def _submit(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-        if self._client.status != "running":
-            raise self._lost()
-        return self._client.submit(function, *arguments, key=f"popstrata-{uuid.uuid4().hex}", **options)
+        self._require_scheduler()
+        try:
+            return self._client.submit(function, *arguments, key=f"popstrata-{uuid.uuid4().hex}", **options)
+        except futures.CancelledError as error:  # one of the arguments
+            raise _DroppedError from error
 
     def _fetched(self, future: Any) -> futures.Future[bytes]:
         """Dask's own `result` would hear no signal while an answer that died with its worker is made anew."""
@@ -135,8 +156,8 @@ class Cluster:
     def _answer(self, future: futures.Future[bytes]) -> Any:
         try:
             return pickle.loads(future.result())
-        except futures.CancelledError as error:
-            raise self._lost() from error
+        except (futures.CancelledError, CommClosedError) as error:
+            raise _DroppedError from error
         except distributed.KilledWorker as error:
             raise ChildProcessError(
                 f"{error.allowed_failures + 1} Dask workers died on one task. They may need more memory"
@@ -146,8 +167,7 @@ class Cluster:
 
     def _wait(self, pending: Iterable[futures.Future[bytes]], when: str) -> None:
         self.interrupts.check(when)
-        if self._client.status != "running":
-            raise self._lost()
+        self._require_scheduler()
         with self.interrupts.patiently():  # it takes locks that Dask's own thread needs
             futures.wait(pending, _PAUSE, futures.FIRST_COMPLETED)
 
@@ -156,7 +176,8 @@ class Cluster:
             for future in sent:
                 while not future.done():
                     self._wait([future], when)
-                self._answer(future)
+                with contextlib.suppress(_DroppedError):
+                    self._answer(future)
         finally:
             _withdraw(sent)
 
@@ -167,26 +188,40 @@ class Cluster:
 
     def setup(self, opener: worker.Opener, like: Setup | None = None) -> Setup:
         """A worker that has opened `like` need not open this."""
-        return Setup(like.key if like else f"{self._key} {uuid.uuid4().hex}", self._held(opener))
+        return Setup(like.key if like else f"{self._key} {uuid.uuid4().hex}", opener)
 
     def each[Item, Answer](
         self, setup: Setup, function: Callable[[Any, Item], Answer], items: Iterable[Item], when: str
     ) -> Iterator[Answer]:
         """function(what was opened, item) for each item, in order. `when` is for the message of a signal."""
-        task, waiting = partial(worker.perform, setup.key), deque(items)
-        shared, running = self._held(function), deque[futures.Future[bytes]]()
-        busy: dict[str, futures.Future[bytes]] = {}
+        left = deque(items)
+        while left:
+            try:
+                yield from self._hand_out(setup, function, left, when)
+            except _DroppedError:
+                setup.held = None
+                self._wait([], when)
+                log.info("The Dask scheduler has dropped the tasks in hand, so they are sent again")
+
+    def _hand_out(self, setup: Setup, function: object, left: deque[Any], when: str) -> Iterator[Any]:
+        """An item leaves `left` only once it has its answer."""
         workers, called_at = self.workers(), time.monotonic()
+        if setup.held is None or setup.held.cancelled():
+            setup.held = self._held(setup.opener)
+        task = (partial(worker.perform, setup.key), setup.held, self._held(function))
+        running = deque[futures.Future[bytes]]()
+        busy: dict[str, futures.Future[bytes]] = {}
         try:
-            while waiting or running:
+            while left:
                 busy = {address: future for address, future in busy.items() if not future.done()}
                 for address in (address for address in workers if address not in busy):
-                    if waiting and len(running) < _ANSWERS_HELD_A_WORKER * len(workers):
-                        item = pack(waiting.popleft())
-                        busy[address] = self._send(address, task, setup.opener, shared, item)
+                    if len(running) < min(len(left), _ANSWERS_HELD_A_WORKER * len(workers)):
+                        busy[address] = self._send(address, *task, pack(left[len(running)]))
                         running.append(busy[address])
                 if running[0].done():
-                    yield self._answer(running.popleft())
+                    answer = self._answer(running.popleft())
+                    left.popleft()
+                    yield answer
                     continue
                 if time.monotonic() - called_at > _SECONDS_A_ROLL_CALL:
                     workers, called_at = self.workers(), time.monotonic()
@@ -228,6 +263,8 @@ class Cluster:
 
     def dismiss(self) -> None:
         """Let the workers close the store and free their memory. A busy one is not waited for."""
+        if self._client.status != "running":
+            return
         with contextlib.suppress(ConnectionError):
             release = partial(worker.release, self._key)
             sent = [self._send(address, release) for address in self._used.intersection(self._present())]
