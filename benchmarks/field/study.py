@@ -2,7 +2,7 @@
 
 There are 5,000 individuals of three populations, which differ in prevalence, at 100,000 loci: once in blocks
 of linkage, and once unlinked, so that thinning saves nothing. One planted locus acts everywhere, and one in a
-single population. For those two we give p_any. PLINK 2 runs `--pca 10 approx` and then `--glm`. GEMMA runs
+single population. Ours are judged by p_any. PLINK 2 runs `--pca 10 approx` and then `--glm`. GEMMA runs
 `-gk` and then its quickest test, `-lmm 3`, on two subsets of the loci, and its time is extrapolated along a
 line. It finds kinship in batches of 20,000 loci, so the subsets are one batch apart, and only whole further
 batches are counted.
@@ -89,7 +89,9 @@ def _gemma(bench: Bench, study: LargeStudy) -> tuple[float, str]:
         threads = {"OPENBLAS_NUM_THREADS": str(bench.threads)}
         seconds.append([command(*words, *step, environment=threads).seconds for step in steps])
     p = pd.read_csv(bench.scratch / "gemma.assoc.txt", sep="\t", index_col="rs").p_score
-    timed = " and ".join(f"{sum(own):.0f} s for {count:,}" for own, count in zip(seconds, counts, strict=True))
+    timed = " and ".join(
+        f"{sum(own):.0f} s for {count:,}" for own, count in zip(seconds, counts, strict=True)
+    )
     further = (study.loci - counts[0]) / (counts[1] - counts[0])
     whole = float(sum(seconds[0]) + np.diff(seconds, axis=0)[0] @ [int(further), further])
     return whole, f"Extrapolated from {timed} loci. On those: {_answers(study, p, p)}"

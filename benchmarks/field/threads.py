@@ -1,7 +1,7 @@
 """Whole runs on 1, 2, 4 ... threads, from a PLINK file to the tables, which must be the same bytes.
 
 Both studies have three populations and linked loci. The discrete one has default settings. The admixed one
-has Dirichlet (0.3) proportions, and is stopped after 200 sweeps.
+has Dirichlet (0.3) proportions, and is stopped after 60 sweeps.
 """
 
 from collections.abc import Iterator
@@ -13,12 +13,12 @@ from benchmarks.field.measuring import FIRST_SEED, Bench, Row
 
 
 def _jobs(bench: Bench) -> dict[str, tuple[LargeStudy, tuple[object, ...]]]:
-    discrete, admixed = ((400, 10_000), (400, 4000)) if bench.quick else ((10_000, 50_000), (2500, 50_000))
+    discrete, admixed = ((400, 10_000), (400, 4000)) if bench.quick else ((10_000, 50_000), (4000, 20_000))
     return {
         "Discrete": (LargeStudy(*discrete, FIRST_SEED), ("--sweeps", 40) * bench.quick),
         "Admixed": (
             LargeStudy(*admixed, FIRST_SEED, fst=0.05, alpha=0.3),
-            ("--ancestry", "admixed", "--sweeps", 40 if bench.quick else 200),
+            ("--ancestry", "admixed", "--sweeps", 40 if bench.quick else 60),
         ),
     }
 

@@ -121,9 +121,9 @@ class LocusTester:
         covariance[:, first, second] = covariance[:, second, first] = np.square(doses) @ self._pair_lanes
         for members, precision in self._null.precisions:
             related, weights = doses[:, members], self._weights[:, members]
-            for k, own in enumerate(weights):
+            for population, own in enumerate(weights):
                 inside = slice(None) if own.all() else np.flatnonzero(own)
-                covariance[:, k] += (
+                covariance[:, population] += (
                     ((related[:, inside] * own[inside]) @ precision[inside]) * related
                 ) @ weights.T
         least = 10 * _LEAST_SHARE * np.diagonal(covariance, axis1=1, axis2=2) + _LEAST_INFORMATION

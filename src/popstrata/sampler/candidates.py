@@ -22,7 +22,7 @@ LARGEST_SCANNED_SET = 3
 PER_SCAN, _LEADS = 48, 64
 _SHORTLIST, _PER_LIST, _TIMES_A_LOCUS = 256, 16, 3
 _MOST_EXCESS, _TEMPERING, _HELD_WEIGHT = 6.0, 0.7, 0.2
-_DOUBTFUL_WEIGHT, _FEWEST_LOCI_TO_LOSE_ONE = 300.0, 8192
+_DOUBTFUL_WEIGHT, _MANY_LOCI = 300.0, 8192
 _ALIKE = 0.9  # groups that overlap this much share a scan
 
 
@@ -45,6 +45,7 @@ class Shortlist:
         linked: bool,
     ) -> None:
         self._data, self._space, self._labels, self._populations = data, space, labels, ancestry.populations
+        self._memberships, self._large = ancestry.weights, data.n_loci >= _MANY_LOCI
         n_chains, self._n_populations = ancestry.log_sizes.shape
         self._first_lead = PER_SCAN + len(favoured.boosts)
         shape = (
@@ -82,9 +83,12 @@ class Shortlist:
         for the chains to converge, and in a large study are otherwise lost among the candidates.
         """
         groups: list[Bool] = []
-        group_of = {}
+        group_of, populations = {}, self._populations
+        # Drawn populations differ from chain to chain and sweep to sweep, and each would cost a scan.
+        if self._large and self._memberships.any():
+            populations = self._memberships.argmax(axis=1)
         for chain, scope in np.ndindex(*self._scanned.shape[:2]):
-            members = (self._populations[chain] == scope) | (scope == self._n_populations)
+            members = (populations[chain] == scope) | (scope == self._n_populations)
             if not self.ready or not _alike(members, self._scanned[chain, scope]):
                 self._scanned[chain, scope] = members
                 group = next((i for i, group in enumerate(groups) if _alike(group, members)), len(groups))
@@ -94,7 +98,7 @@ class Shortlist:
         for place, group in group_of.items():
             self._signals[place][:PER_SCAN], self._weights[place][:PER_SCAN] = found[group]
         self.number_scopes()
-        if self._data.n_loci >= _FEWEST_LOCI_TO_LOSE_ONE:
+        if self._large:
             self._weights[_overlapping(self._signals, doubtful) & (self._weights > 0)] = _DOUBTFUL_WEIGHT
         for chain, loci in enumerate(held):
             needless = _overlapping(self._signals[chain], loci) & (self._weights[chain] < _DOUBTFUL_WEIGHT)
