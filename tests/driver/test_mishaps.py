@@ -106,6 +106,17 @@ def test_a_kill_between_any_two_changes_to_the_folder(tmp_path, monkeypatch, ste
         assert not list(state.glob(f".*{PARTIAL_SUFFIX}"))
 
 
+@pytest.mark.parametrize("K", [2, "2,3"])
+def test_pairs_outlive_a_stop_while_the_same_results_are_written_again(study, tmp_path, K):
+    popstrata.run(study, out=tmp_path, K=K, ancestry="discrete", sweeps=4, seed=1, no_report=True)
+    popstrata.pairs(tmp_path, no_report=True)
+    expected = results(tmp_path)
+    for sweeps in (None, 4, 6):
+        (tmp_path / "summary.json").unlink()  # which is how writing begins
+        popstrata.resume(tmp_path, sweeps=sweeps, no_report=True)
+        assert not list(tmp_path.glob("pairs.*")) if sweeps == 6 else results(tmp_path) == expected
+
+
 def test_no_room_for_the_folder_is_not_bad_input(study, tmp_path, monkeypatch):
     def refuse(*_, **__):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

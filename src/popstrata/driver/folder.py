@@ -163,11 +163,21 @@ def _is_one_of(path: Path, names: list[str | None]) -> bool:
 
 
 def remove_stale_pairs(folder: Path, sweeps: int) -> None:
-    """Pairs belong to the results beside them, so they go unless those are of this many sweeps too."""
+    """Pairs belong to the results beside them, so they go unless those are of this many sweeps too.
+
+    With no summary, they have passed this check already, in an attempt that was stopped while it wrote.
+    """
+    path = folder / result.SUMMARY
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-        if json.loads((folder / result.SUMMARY).read_bytes())["sweeps"] == sweeps:
+        if not path.exists() or json.loads(path.read_bytes())["sweeps"] == sweeps:
             return
     remove_pairs(folder)
+
+
+def before_extending(manifest: Manifest, folder: Path, sweeps: int) -> None:
+    """With no summary, nothing would show later that the pairs are of fewer sweeps."""
+    if sweeps != manifest.settings.sweeps and not (folder / result.SUMMARY).exists():
+        remove_pairs(folder)
 
 
 def remove_pairs(folder: Path) -> None:

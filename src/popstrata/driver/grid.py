@@ -17,6 +17,7 @@ from popstrata.driver import covariate_file, survey_file
 from popstrata.driver.choosing import evidence_columns
 from popstrata.driver.folder import (
     LAST_STEPS,
+    before_extending,
     locked,
     outputs,
     remove_other_modes,
@@ -75,6 +76,7 @@ def extend_members(manifest: Manifest, folder: Path, sweeps: int) -> None:
         own for K in manifest.candidates.values if ((own := result.folder_of_K(folder, K)) / NAME).exists()
     ]
     for own, member in [(own, extended(_load_member(manifest, own), own, sweeps)) for own in begun]:
+        before_extending(_load_member(manifest, own), own, sweeps)
         member.save(own)
 
 
@@ -91,6 +93,7 @@ def _advance(
             return
         # The next K may then have to number its populations anew.
         for later in [larger for larger in manifest.candidates.values if larger > K][:1]:
+            remove_pairs(result.folder_of_K(folder, later))
             (result.folder_of_K(folder, later) / result.SUMMARY).unlink(missing_ok=True)
         member.save(own)
         survey_file.save(own, member.run_id, work.survey)

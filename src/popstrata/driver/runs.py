@@ -12,7 +12,15 @@ from threadpoolctl import threadpool_limits
 
 from popstrata.driver import choosing, covariate_file, inputs, quality, survey_file
 from popstrata.driver.cluster import connected
-from popstrata.driver.folder import STORE, check_new_names_free, grid_of, locked, remove, to_replace
+from popstrata.driver.folder import (
+    STORE,
+    before_extending,
+    check_new_names_free,
+    grid_of,
+    locked,
+    remove,
+    to_replace,
+)
 from popstrata.driver.grid import extend_members, finish_grid
 from popstrata.driver.interrupts import Interrupts
 from popstrata.driver.knowledge import add_knowledge
@@ -89,9 +97,11 @@ class Run:
             else:
                 self._prepare(manifest, inputs.Arrays(), [])
             if sweeps is not None:
-                manifest = extended(manifest, self._folder, sweeps)
+                longer = extended(manifest, self._folder, sweeps)
                 if manifest.candidates.is_grid:
-                    extend_members(manifest, self._folder, sweeps)
+                    extend_members(longer, self._folder, sweeps)
+                before_extending(manifest, self._folder, sweeps)
+                manifest = longer
             self._finish(manifest, resuming=True)
         if grid := grid_of(manifest, self._folder):
             log.warning(f"This is one K of a grid. `popstrata resume {grid}` brings its tables up to date.")
