@@ -54,7 +54,7 @@ def _within_simplex(points: F64, K: int, rng: np.random.Generator) -> F64:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # an empty cluster keeps its first centre
         centres = kmeans2(lifted, n_clusters, minit="++", seed=rng)[0]
-    corners = centres[qr(centres.T, mode="r", pivoting=True)[1][:K]]
+    corners = centres[qr(centres.T, mode="r", pivoting=True)[1][:K]].astype(np.float64)
     for _ in range(_REFINEMENTS):
         proportions: F64 = np.maximum(lifted @ np.linalg.pinv(corners), _LEAST)
         proportions /= proportions.sum(axis=1, keepdims=True)
