@@ -10,6 +10,7 @@ import numpy as np
 from numba.typed import List
 
 from popstrata_kernels.arrays import F32, F64, I16, U64, Bool
+from popstrata_kernels.bits import wide
 from popstrata_kernels.counts import Chunk, count_alleles
 from popstrata_kernels.frequencies import Visit, draw_independent
 from popstrata_kernels.jit import allocating, kernel
@@ -63,7 +64,7 @@ def append_chunk(chunks: Any, chunk: Chunk) -> None:
 
 @allocating
 def _sweep(chunks: Any, plan: Plan, step: int, group: Group, log_odds: F64, common: F64) -> None:
-    sweep, n_chains, first = plan.first_sweep + step, group.keys.size, np.int64(0)
+    sweep, n_chains, first = plan.first_sweep + step, group.keys.size, wide(0)
     own, first_locus, first_allele = np.empty(n_chains), 0, 0
     log_odds.fill(0)
     common.fill(0)

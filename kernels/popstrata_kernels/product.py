@@ -48,6 +48,17 @@ def on_grid(value: Any) -> Any:
     return (np.float64(value) + _ROUNDER) - _ROUNDER
 
 
+@subroutine
+def _fill_tiles(words: U32, tiles: Array) -> None:
+    zero = simd.zeros(words, _HALF)
+    for tile in range(len(tiles)):
+        low, high = simd.load(zero, words, tile * _TILE), simd.load(zero, words, tile * _TILE + _HALF)
+        for byte in range(2):
+            pairs = (low >> 8 * byte & 0x00FF00FF) | (high >> 8 * byte & 0x00FF00FF) << 8
+            simd.store(tiles[tile, byte], 0, narrowed(pairs))
+            simd.store(tiles[tile, byte + 2], 0, narrowed(pairs >> 16))
+
+
 @kernel
 def in_tiles(rows: U32) -> Array:
     """Bits as `add_product` reads them. Bit i of rows[row, column] goes with weight 32 · row + i.
@@ -55,20 +66,16 @@ def in_tiles(rows: U32) -> Array:
     The result is [row, tile, byte, place]. A tile's first half of columns is in the low bytes.
     """
     n_rows, n_columns = rows.shape
-    n_tiles, ragged = -(-n_columns // _TILE), np.zeros(_TILE, np.uint32)
-    tiles, zero = np.empty((n_rows, n_tiles, 4, _HALF), np.uint16), simd.zeros(rows, _HALF)
+    tiles, ragged = (
+        np.empty((n_rows, -(-n_columns // _TILE), 4, _HALF), np.uint16),
+        np.zeros(_TILE, np.uint32),
+    )
+    whole = n_columns // _TILE
     for row in range(n_rows):
-        for tile in range(n_tiles):
-            own = rows[row, tile * _TILE :]
-            if own.size < _TILE:
-                for i in range(own.size):
-                    ragged[i] = own[i]
-                own = ragged
-            low, high = simd.load(zero, own, 0), simd.load(zero, own, _HALF)
-            for byte in range(2):
-                pairs = (low >> 8 * byte & 0x00FF00FF) | (high >> 8 * byte & 0x00FF00FF) << 8
-                simd.store(tiles[row, tile, byte], 0, narrowed(pairs))
-                simd.store(tiles[row, tile, byte + 2], 0, narrowed(pairs >> 16))
+        _fill_tiles(rows[row], tiles[row, :whole])
+        for i in range(n_columns % _TILE):
+            ragged[i] = rows[row, whole * _TILE + i]
+        _fill_tiles(ragged, tiles[row, whole:])
     return tiles
 
 
