@@ -86,7 +86,7 @@ class Shortlist:
         group_of, populations = {}, self._populations
         # Drawn populations differ from chain to chain and sweep to sweep, and each would cost a scan.
         if self._large and self._memberships.any():
-            populations = self._memberships.argmax(axis=1)
+            populations = self._memberships.argmax(axis=1).astype(np.int16)
         for chain, scope in np.ndindex(*self._scanned.shape[:2]):
             members = (populations[chain] == scope) | (scope == self._n_populations)
             if not self.ready or not _alike(members, self._scanned[chain, scope]):
