@@ -20,6 +20,8 @@ def _jobs(bench: Bench) -> dict[str, tuple[LargeStudy, tuple[object, ...]]]:
             LargeStudy(*admixed, FIRST_SEED, fst=0.05, alpha=0.3),
             ("--ancestry", "admixed", "--sweeps", 40 if bench.quick else 60),
         ),
+        "Point": (LargeStudy(*admixed, FIRST_SEED, fst=0.05, alpha=0.3), ("--method", "point")),
+        "The paper's method": (LargeStudy(*admixed, FIRST_SEED), ("--method", "paper", "--sweeps", 40)),
     }
 
 

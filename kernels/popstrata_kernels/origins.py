@@ -11,7 +11,7 @@ import numpy as np
 
 from popstrata_kernels import simd
 from popstrata_kernels.arrays import F32, I32, U32, U64
-from popstrata_kernels.bits import index, opaque
+from popstrata_kernels.bits import index, opaque, wide
 from popstrata_kernels.copies import (
     FIRST,
     FIRST_OTHER,
@@ -156,7 +156,7 @@ def _flush_rows(by_rows: I32, slot: I32, other: I32, counts: I32) -> None:
     for row in range(slot.size):
         later, start = 0, row * n_populations * _LANES
         for k in range(n_populations - 1, -1, -1):
-            from_here = np.int64(np.uint32(simd.total(_from_here(by_rows, start, k))))
+            from_here = wide(np.uint32(simd.total(_from_here(by_rows, start, k))))
             counts[index(k), index(slot[row])] += (from_here - later) & _LOW_HALF
             counts[index(k), index(other[row])] += (from_here - later) >> 16
             simd.store(by_rows, start + k * _LANES, none)

@@ -48,18 +48,6 @@ def zeros(_: Any, array: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def repeat(_: Any, single: Any, lanes: Any) -> Any:
-    """A vector's first element in every lane of a new one. `lanes` is a constant."""
-    if not isinstance(lanes, types.IntegerLiteral):
-        return None
-
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return _broadcast(builder, builder.extract_element(values[0], ir.IntType(32)(0)), lanes.literal_value)
-
-    return VectorType(single.dtype, lanes.literal_value)(single, lanes), generate
-
-
-@intrinsic
 def load(_: Any, like: Any, array: Any, offset: Any) -> Any:
     """Read as many elements as `like` has."""
 
@@ -141,30 +129,6 @@ def magnitude(_: Any, vector: Any) -> Any:
 def filled(_: Any, like: Any, value: Any) -> Any:
     """One number in every lane."""
     return like(like, like.dtype), lambda _, builder, __, values: _broadcast(builder, values[1], like.lanes)
-
-
-@intrinsic
-def where(_: Any, bits: Any, if_set: Any, if_clear: Any) -> Any:
-    """Lane i of one vector or the other, by bit i. There are at most 32 lanes."""
-
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        words = ir.VectorType(ir.IntType(32), if_set.lanes)
-        to_sign = words([31 - lane for lane in range(if_set.lanes)])
-        signs = builder.shl(_broadcast(builder, values[0], if_set.lanes), to_sign)
-        return builder.select(builder.icmp_signed("<", signs, words(None)), values[1], values[2])
-
-    return if_set(types.uint32, if_set, if_set), generate
-
-
-@intrinsic
-def where_negative(_: Any, reals: Any, amounts: Any) -> Any:
-    """The whole numbers in those lanes where `reals` has its sign set, and 0 in the others."""
-
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        words = values[1].type
-        return builder.and_(builder.ashr(builder.bitcast(values[0], words), words(31)), values[1])
-
-    return amounts(reals, amounts), generate
 
 
 @intrinsic

@@ -57,7 +57,7 @@ class CovaryingFrequencies(JoiningFrequencies):
             excluded=self._excluded,
         )
         self._band_counts = np.bincount(self._model.bands[self._is_split], minlength=BANDS)
-        self._band_shares = self._band_counts / max(self._band_counts.sum(), 1)
+        self._band_shares = self._band_counts / max(int(self._band_counts.sum()), 1)
         self._centring = np.eye(n_populations) - 1 / n_populations
         self.restart(list(range(n_chains)))
         self.state |= {name: getattr(self._model, name) for name in ("values", "scales", "precisions")}
