@@ -18,7 +18,7 @@ from typing import Any, Self
 
 import dask.config
 import distributed
-from distributed.comm import CommClosedError
+from distributed.comm.core import CommClosedError
 
 from popstrata.driver.cluster import worker
 from popstrata.driver.cluster.packing import pack
