@@ -178,14 +178,17 @@ def kill_runs(kind: str, kills: int, bed: Path, scratch: Path, rng: random.Rando
 
     seconds = attempts.run(fresh(f"{kind}-timed"), "--threads 1")[1]
     phases = [phase for phase in phases if seconds[phase]]
+    weights = [3 if phase == "reporting" else 1 for phase in phases]  # only one kind of run has a report
     while counts["kills"] < kills:
         out = fresh(f"{kind}-{counts['runs']}")
-        plan = rng.choices(phases, k=min(_KILLS_A_RUN, kills - counts["kills"]))
+        plan = rng.choices(phases, k=min(_KILLS_A_RUN, kills - counts["kills"]), weights=weights)
         for phase in [*sorted(plan, key=_NAMES.index), ""]:
             machine = f"--threads {rng.randint(1, 3)} --memory {rng.choice(['1G', '4G'])}"
             # Resumed attempts have less of these two phases left.
             longest = seconds[phase] / (3 if phase in ("sampling", "checkpointing") else 1)
-            if not (died_in := attempts.run(out, machine, phase, rng.uniform(0, longest))[0]):
+            died_in, spent = attempts.run(out, machine, phase, rng.uniform(0, longest))
+            if not died_in:
+                seconds[phase] = spent[phase] if phase == "reporting" else seconds[phase]
                 break
             counts.update({"kills": 1, died_in: 1, "lost": attempts.lost_work()})
         counts.update({"runs": 1, "same": (found := results(out)) == expected})
