@@ -107,6 +107,7 @@ def plan() -> dict[str, list[Job]]:
         data.scenario
         for data in choice.grid(2)
         if data.scenario.individuals == 600
+        and data.alleles == "common"
         and data.sizes != "one large"
         and data.scenario.admixture in (0, 0.3)
     ]

@@ -1,7 +1,7 @@
 """Whole runs on 1, 2, 4 ... threads, from a PLINK file to the tables, which must be the same bytes.
 
-Both studies have three populations and linked loci. The discrete one has default settings. The admixed one
-has Dirichlet (0.3) proportions, and is stopped after 60 sweeps.
+All studies have three populations and linked loci. The discrete one has default settings. The admixed one
+has Dirichlet (0.3) proportions, and is stopped after 60 sweeps, and the paper's method after 40.
 """
 
 from collections.abc import Iterator
