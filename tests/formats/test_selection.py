@@ -11,6 +11,10 @@ import popstrata
 from popstrata.cli import main
 from popstrata.driver.manifest import Manifest
 from popstrata.errors import InputError
+from popstrata.formats.arrays import in_sample_order
+from popstrata.formats.covariates import covariates_from_array
+from popstrata.formats.source import plain_samples
+from popstrata.store import Store
 from tests.formats.helpers import Imported, named
 from tests.formats.writers import BED, CODES, DOSAGES, IDS, LABELS, NAMES, PED, PEDIGREE, L, N, saved, table
 
@@ -203,3 +207,26 @@ def test_a_resume_notices_a_changed_list(path, tmp_path):
     keep.write_text("\n".join(IDS[:16]))
     with pytest.raises(InputError, match=r"keep\.txt has changed"):
         popstrata.resume(tmp_path / "run")
+
+
+@pytest.mark.parametrize("kept", [range(N - 1), range(2, 9)])
+def test_row_numbers_are_not_taken_for_the_numeric_ids_of_those_selected(tmp_path, kept):
+    genotypes = pd.DataFrame(DOSAGES, index=[str(i + 1) for i in range(N)])
+    options = {"labels": pd.Series(LABELS), "keep": genotypes.index[kept], "quiet": True}
+    with Store(popstrata.import_(genotypes, out=tmp_path / "some.h5", **options)) as store:
+        assert store.samples.labels.tolist() == [LABELS[i] for i in kept]
+
+
+def test_row_numbers_beside_other_numeric_ids():
+    def samples(ids, kept=None):
+        everyone = plain_samples(list(ids))
+        return everyone.only(np.array(kept, bool)) if kept else everyone
+
+    values = pd.Series([10, 11, 12, 13])
+    assert list(in_sample_order(values, samples("1212"), "covar")) == [10, 11, 12, 13]
+    assert list(in_sample_order(values, samples("3102"), "covar")) == [13, 11, 10, 12]
+    assert list(in_sample_order(values, samples("31"), "covar")) == [13, 11]
+    assert list(in_sample_order(values, samples("0123", [0, 1, 0, 1]), "covar")) == [11, 13]
+    with pytest.raises(InputError, match="row numbers or the samples' IDs"):
+        in_sample_order(values, samples("3142", [1, 1, 0, 1]), "covar")
+    assert covariates_from_array(values.to_numpy(), samples("3102"), None).values.T.tolist() == [list(values)]

@@ -169,6 +169,22 @@ def of_chosen(values: Any, chosen: Bool | None) -> Any:
     return values[chosen] if hasattr(values, "shape") else list(compress(values, chosen))
 
 
+def _only_counts_rows(n_rows: int, samples: Samples, name: str) -> bool:
+    """For pandas' default index, which holds every ID by chance if those are small numbers."""
+    chosen = np.ones(len(samples), np.bool_) if samples.chosen is None else samples.chosen
+    if n_rows not in (len(samples), len(chosen)):
+        return False
+    ids, places = np.array(samples.ids).astype(np.int64), np.flatnonzero(chosen)
+    if len(set(samples.ids)) < len(samples) or np.array_equal(ids, places + 1):
+        return True
+    if 0 in ids or np.array_equal(ids, places):
+        return False
+    raise InputError(
+        f"{name}= is indexed by 0, 1, 2, ..., which could be row numbers or the samples' IDs "
+        f"({some(samples.ids)}). Give a plain array in the samples' order, or an index of IDs as text."
+    )
+
+
 def in_sample_order(values: Any, samples: Samples, name: str) -> Any:
     """A dict, or a pandas object whose index names the samples, is matched by ID. Others keep their order.
 
@@ -183,9 +199,12 @@ def in_sample_order(values: Any, samples: Samples, name: str) -> Any:
     if ids == samples.ids:
         return table
     shared, numbers = set(ids) & set(samples.ids), pd.api.types.is_integer_dtype(table.index)
-    if shared and len(set(ids)) == len(ids) and (not numbers or shared == set(samples.ids)):
+    from_zero = table.index.equals(pd.RangeIndex(len(ids)))
+    default_index = from_zero and table is values and table.index.name is None
+    by_id = shared and len(set(ids)) == len(ids) and (not numbers or shared == set(samples.ids))
+    if by_id and not (default_index and _only_counts_rows(len(ids), samples, name)):
         return table.set_axis(ids).astype(object).reindex(samples.ids)
-    row_numbers = table.index.equals(pd.RangeIndex(len(ids))) or (numbers and not shared)
+    row_numbers = from_zero or (numbers and not shared)
     unnamed = numbered("sample", 0, len(samples if samples.chosen is None else samples.chosen))
     if row_numbers or samples.ids == of_chosen(unnamed, samples.chosen):
         return of_chosen(table, samples.chosen)

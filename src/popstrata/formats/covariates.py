@@ -140,4 +140,6 @@ def _named_columns(given: Any, samples: Samples) -> list[tuple[str, Any]]:
     if ids:
         frame = frame.set_axis(frame.iloc[:, ids[0]].astype(str))
         ids += [j for j, name in enumerate(names) if FAMILY_NAME.fullmatch(name.lstrip("#"))]
-    return [(name, frame.iloc[:, j]) for j, name in enumerate(names) if j not in ids]
+    columns = [(name, frame.iloc[:, j]) for j, name in enumerate(names) if j not in ids]
+    # The index that an array has just been given says nothing of who is who.
+    return columns if ids or hasattr(given, "iloc") else [(name, column.array) for name, column in columns]
