@@ -80,6 +80,14 @@ def test_repeated_ids_are_matched_with_their_families(tmp_path):
         read_labels(sheet(tmp_path, "id y\n1 1\n2 0\n"), None, samples)
 
 
+def test_the_row_of_a_namesake_in_another_family_is_not_borrowed(tmp_path):
+    one_family = Samples(["1", "2", "3"], ["a"] * 3, [""] * 3, np.zeros(3, np.int8))
+    path = sheet(tmp_path, "FID IID y\na 1 1\na 2 0\nb 1 0\nb 2 0\nb 3 1\n")
+    assert read_labels(path, None, one_family).tolist() == [1, 0, -1]
+    path = sheet(tmp_path, "FID IID y\na 1 1\na 2 0\nA 3 1\n")  # the IDs need no families
+    assert read_labels(path, None, one_family).tolist() == [1, 0, 1]
+
+
 def test_a_popmap(tmp_path, caplog):
     path = sheet(tmp_path, "other\tIsle\nd\tNew York\n006\tSão Paulo\nNA\tNA\n")
     assert read_groups(path, None, SAMPLES) == ["São Paulo", "", "", "New York"]

@@ -133,9 +133,12 @@ def _match(path: Path, table: Table, samples: Samples) -> list[list[int]]:
             by_family[row.cells[table.family_column], row.cells[table.id_column]].append(row.line)
     full_names = list(zip(samples.families, samples.ids, strict=True))
     id_counts, full_counts = Counter(samples.ids), Counter(full_names)
+    # The sheet may show that IDs repeat, although the namesakes have been left out of the genotypes.
+    names = [name for _, name in by_family if name]
+    within_families = len(set(names)) < len(names) and not by_family.keys().isdisjoint(full_names)
     lines = []
     for family, name in full_names:
-        if id_counts[name] == 1:
+        if id_counts[name] == 1 and not within_families:
             lines.append(by_family.get((family, name)) or [row.line for row in rows[name]])
         elif rows[name] and (full_counts[family, name] > 1 or table.family_column is None):
             remedy = "Add a column FID to the sheet" if full_counts[family, name] == 1 else "Rename them"
