@@ -4,6 +4,7 @@ import h5py
 import numpy as np
 import pytest
 
+import popstrata
 from popstrata import store
 from popstrata.errors import InputError
 from popstrata.formats.source import plain_samples
@@ -89,6 +90,18 @@ def test_a_change_is_found_in_the_content(path, name):
         file[name][1] ^= 1
     with Store(path) as opened:
         assert opened.changed_parts(opened.digests) == [name.split("/")[0]]
+
+
+def test_a_damaged_store_is_refused_by_a_first_run_and_by_assigning(path, tmp_path):
+    options = {"K": 1, "sweeps": 4, "chains": 1, "no_labels": True, "no_report": True, "quiet": True}
+    popstrata.run(path, out=tmp_path / "run", **options)
+    with h5py.File(path, "r+") as file:
+        file["genotypes/bits"][1] ^= 1
+    with pytest.raises(InputError, match=r"The genotypes in .* are damaged"):
+        popstrata.run(path, out=tmp_path / "run", overwrite=True, **options)
+    with pytest.raises(InputError, match=r"The genotypes in .* are damaged"):
+        popstrata.assign(tmp_path / "run", path, quiet=True)
+    assert len(popstrata.load(tmp_path / "run").membership) == N
 
 
 def test_newer_foreign_cut_and_absent_files_are_refused(path):

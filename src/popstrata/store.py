@@ -161,6 +161,13 @@ class Store:
         except (OSError, KeyError) as error:
             raise self._damaged(error) from error
 
+    def check_whole(self) -> None:
+        """HDF5 keeps no checksums of the data, and would read damaged genotypes as they are."""
+        if changed := self.changed_parts(self.digests):
+            raise InputError(
+                f"The {' and '.join(changed)} in {self.path} are damaged. Copy it or import the data again."
+            )
+
     def close(self) -> None:
         self._file.close()
 

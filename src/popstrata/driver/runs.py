@@ -126,6 +126,7 @@ class Run:
             with Store(Path(manifest.store or staged)) as store:
                 samples = store.samples
                 if manifest.store:
+                    store.check_whole()
                     samples = replace(samples, labels=labels_for(samples)) if labels_for else samples
                     log.info(
                         f"Using {store.path}, from {store.description}: {describe_labels(samples.labels)}"

@@ -5,16 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from popstrata.blocks import PackedBlock
-from popstrata.errors import InputError
 from popstrata.formats.source import Source, dimensions, loci_per_block
 from popstrata.store import Store
 
 
 def open_store(path: Path) -> Source:
     with Store(path) as store:
-        # The new store's digests would vouch for whatever is read.
-        if changed := store.changed_parts(store.digests):
-            raise InputError(f"The {' and '.join(changed)} in {path} are damaged. Import the data again.")
+        store.check_whole()  # the new store's digests would vouch for whatever is read
         samples, n_loci, input_index = replace(store.samples, chosen=None), store.n_loci, store.input_index
         locus_bytes = 10 * int(store.ploidy.max()) * len(samples)
 

@@ -91,6 +91,8 @@ class Assigner:
                 no_labels = inputs.label_reader(Sheets(no_labels=True))
                 inputs.import_to(path, genotypes, options, no_labels, self.resources, interrupts)
             with Store(given or path) as store:
+                if given:
+                    store.check_whole()
                 yield store
 
     def _match(self, store: Store, reference: Reference) -> Match:
