@@ -89,7 +89,9 @@ def _gemma(bench: Bench, study: LargeStudy) -> tuple[float, str]:
         threads = {"OPENBLAS_NUM_THREADS": str(bench.threads)}
         seconds.append([command(*words, *step, environment=threads).seconds for step in steps])
     p = pd.read_csv(bench.scratch / "gemma.assoc.txt", sep="\t", index_col="rs").p_score
-    timed = " and ".join(f"{sum(own):.0f} s for {count:,}" for own, count in zip(seconds, counts, strict=True))
+    timed = " and ".join(
+        f"{sum(own):.0f} s for {count:,}" for own, count in zip(seconds, counts, strict=True)
+    )
     further = (study.loci - counts[0]) / (counts[1] - counts[0])
     whole = float(sum(seconds[0]) + np.diff(seconds, axis=0)[0] @ [int(further), further])
     return whole, f"Extrapolated from {timed} loci. On those: {_answers(study, p, p)}"

@@ -55,3 +55,11 @@ def test_a_cut_panel_gives_the_same_memberships_and_fst(small_counts_as_large):
     first, second = (own.membership.filter(regex=r"^pop\d") for own in (cut, whole))
     assert np.abs(first - second).mean(axis=None) < 0.003
     np.testing.assert_allclose(*(own.fst.select_dtypes(float) for own in (cut, whole)), atol=5e-4)
+
+
+def test_frequencies_from_a_few_reference_individuals_keep_every_locus(small_counts_as_large):
+    genotypes = structured(np.random.default_rng(1), L, N, 0.05).sum(axis=1).T
+    options = {"K": 3, "ancestry": "discrete", "sweeps": 4, "chains": 1, "seed": 1, "quiet": True}
+    groups = ["known"] * 15 + [""] * (N - 15)
+    result = popstrata.run(genotypes, populations=groups, frequencies_from="reference", **options)
+    assert result.summary["quality"]["ancestry_loci"] > 0.99 * L

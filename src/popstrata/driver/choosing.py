@@ -60,9 +60,10 @@ def decide(streams: Callable[[int], Streams], survey: Survey, manifest: Manifest
 
     `streams` leaves so many bytes to work in.
     """
-    # The fits of a grid can be compared only on the same loci.
+    # The fits of a grid can be compared only on the same loci. What is enough for frequencies that everyone
+    # informs is not enough for those of a few reference individuals.
     cuts = manifest.settings.ancestry_loci == "enough" and not (
-        manifest.candidates.is_grid or manifest.in_grid
+        manifest.candidates.is_grid or manifest.in_grid or manifest.settings.frequencies_from == "reference"
     )
 
     @cache
