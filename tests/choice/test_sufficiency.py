@@ -19,8 +19,11 @@ def small_counts_as_large(monkeypatch):
     monkeypatch.setattr(sufficiency, "_FEWEST_GENOTYPES", 0)
 
 
-def enough(fst, K=3, ratio=sufficiency.DISCRETE, least_called=1.0):
-    source = source_of(structured(np.random.default_rng(1), L, N, fst))
+def enough(fst, K=3, ratio=sufficiency.DISCRETE, least_called=1.0, monomorphic=0.0):
+    rng = np.random.default_rng(1)
+    calls = structured(rng, L, N, fst)
+    calls[rng.random(L) < monomorphic] = 0
+    source = source_of(calls)
 
     def opened(loci):
         own = Selection(source, loci)
@@ -45,6 +48,12 @@ def test_a_small_study_keeps_every_locus():
 )
 def test_loci_that_may_be_needed_are_kept(small_counts_as_large, case):
     assert enough(**case) == L
+
+
+def test_monomorphic_loci_do_not_count_towards_enough(small_counts_as_large):
+    assert enough(0.03) < L / 2
+    assert enough(0.03, monomorphic=0.8) == L
+    assert enough(0.2, monomorphic=0.5) < L / 2
 
 
 def test_a_cut_panel_gives_the_same_memberships_and_fst(small_counts_as_large):
