@@ -92,6 +92,14 @@ def test_a_change_is_found_in_the_content(path, name):
         assert opened.changed_parts(opened.digests) == [name.split("/")[0]]
 
 
+def test_damage_to_a_type_is_found_although_the_content_is_the_same(path):
+    little, big = (bytes([0x10, flags, 0, 0, 2, 0, 0, 0, 0, 0, 16, 0]) for flags in (8, 9))  # int16
+    assert little in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(little, big))
+    with pytest.raises(InputError, match="damaged"), Store(path) as opened:
+        opened.check_whole()
+
+
 def test_a_damaged_store_is_refused_by_a_first_run_and_by_assigning(path, tmp_path):
     options = {"K": 1, "sweeps": 4, "chains": 1, "no_labels": True, "no_report": True, "quiet": True}
     popstrata.run(path, out=tmp_path / "run", **options)

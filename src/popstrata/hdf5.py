@@ -39,10 +39,13 @@ class _Sink(io.FileIO):
 
 @contextlib.contextmanager
 def writing(path: Path, mode: str = "w", **options: Any) -> Iterator[Any]:
-    """An h5py.File, new or with "r+" as it is. A long writer calls its `check_written` to stop early."""
+    """An h5py.File, new or with "r+" as it is. A long writer calls its `check_written` to stop early.
+
+    From the layout of HDF5 1.8 on, its own records have checksums, so damage to a name or a type shows.
+    """
     with _Sink(path, "w+" if mode == "w" else mode) as sink:
         try:
-            with h5py.File(sink, mode, **options) as file:
+            with h5py.File(sink, mode, libver=("v108", "v108"), **options) as file:
                 file.check_written = sink.check
                 yield file
         finally:

@@ -29,6 +29,7 @@ BYTES_A_LOCUS = 110
 """At the peak of `write`, if it has to sort."""
 _CHUNK_BYTES = 1 << 18
 _HASH_BYTES = 1 << 20
+_HDF5_ERRORS = (OSError, KeyError, ValueError, TypeError, RuntimeError)
 
 # Every dataset belongs to the part that names its group, and each part has a digest.
 _PARTS = {
@@ -65,7 +66,7 @@ class Store:
         except InputError:
             self.close()
             raise
-        except (OSError, KeyError, ValueError, RuntimeError) as error:
+        except _HDF5_ERRORS as error:
             self.close()
             raise self._damaged(error) from error
 
@@ -158,7 +159,7 @@ class Store:
             return [
                 part for part in _PARTS if part in expected and digest(self._file, part) != expected[part]
             ]
-        except (OSError, KeyError) as error:
+        except _HDF5_ERRORS as error:
             raise self._damaged(error) from error
 
     def check_whole(self) -> None:

@@ -42,8 +42,7 @@ def save(
 ) -> None:
     """The file that this replaces can be kept under another name."""
     with written_whole(path) as partial:
-        # From this layout on, HDF5's own records have checksums, so damage to a name or a version shows too.
-        with hdf5.writing(partial, libver=("v108", "v108")) as file:
+        with hdf5.writing(partial) as file:
             for name, array in arrays.items():
                 file[name] = array
             file.attrs.update(version=version, run_id=int(run_id, 16), checksum=_checksum(arrays))
