@@ -2,7 +2,7 @@
 
 There are 5,000 individuals of three populations, which differ in prevalence, at 100,000 loci: once in blocks
 of linkage, and once unlinked, so that thinning saves nothing. One planted locus acts everywhere, and one in a
-single population. For those two we give p_any. PLINK 2 runs `--pca 10 approx` and then `--glm`. GEMMA runs
+single population. Ours are judged by p_any. PLINK 2 runs `--pca 10 approx` and then `--glm`. GEMMA runs
 `-gk` and then its quickest test, `-lmm 3`, on two subsets of the loci, and its time is extrapolated along a
 line. It finds kinship in batches of 20,000 loci, so the subsets are one batch apart, and only whole further
 batches are counted.
