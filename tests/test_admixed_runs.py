@@ -162,7 +162,7 @@ def test_a_files_own_labels_that_are_all_alike_are_no_trait(tmp_path):
         ({"K": "1-9"}, "only 4 individuals"),
         ({"method": "point", "sweeps": 10}, "no priors or sweeps"),
         ({"method": "point", "ancestry": "discrete"}, "admixed, or --method bayes"),
-        ({"infer_lambda": "each"}, "--frequencies independent"),
+        ({"infer_lambda": "each", "frequencies": "correlated"}, "--frequencies independent"),
         ({"use_populations": "known"}, "needs known groups"),
         ({"use_populations": "locations"}, "needs groups"),
         ({"frequencies_from": "reference"}, "needs reference individuals"),

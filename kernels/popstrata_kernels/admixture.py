@@ -21,12 +21,12 @@ from popstrata_kernels.copies import (
     SECOND_OTHER,
     TILE,
     Copies,
-    aligned_zeros,
     by_row,
     complement,
     own_frequency,
 )
 from popstrata_kernels.jit import allocating, inlined, kernel, subroutine
+from popstrata_kernels.lanes import aligned_zeros
 from popstrata_kernels.masks import HAS_MASKS, where
 from popstrata_kernels.product import on_grid
 
@@ -167,7 +167,7 @@ def add_derivatives(
 ) -> None:
     """Slopes [chain, population, individual] within the simplex, or curvatures [chain, K², individual]."""
     (n_tiles, n_rows, _), n_populations = copies.bits.shape, frequencies.shape[1]
-    room = aligned_zeros((_ROWS + _n_columns(n_populations, second_order)) * TILE, np.float32)
+    room = aligned_zeros((_ROWS + _n_columns(n_populations, second_order)) * TILE)
     values, sums = room[: _ROWS * TILE], room[_ROWS * TILE :].reshape(-1, TILE)
     for chain in range(frequencies.shape[0]):
         own = by_row(copies, frequencies[chain])

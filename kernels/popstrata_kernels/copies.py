@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from popstrata_kernels import simd
-from popstrata_kernels.arrays import F32, I32, U32, U64, Array
+from popstrata_kernels.arrays import F32, I32, U32, U64
 from popstrata_kernels.bits import index, opaque, wide
 from popstrata_kernels.counts import Chunk
 from popstrata_kernels.jit import allocating, inlined, kernel, subroutine
+from popstrata_kernels.lanes import aligned_zeros
 
 TILE = 32
 """Individuals who are taken together, one in each vector lane."""
@@ -114,20 +115,12 @@ def list_copies(chunk: Chunk, individuals: U64) -> Copies:
     return Copies(_by_tiles(by_rows), slot, other)
 
 
-@allocating
-def aligned_zeros(count: int, kind: Any) -> Array:
-    """Of 4 bytes each, from the start of a cache line. A vector that straddles two costs twice as much."""
-    room = np.zeros(count + 16, kind)
-    skipped = -np.int64(room.ctypes.data) % 64 // 4
-    return room[skipped : skipped + count]
-
-
 @kernel
 def by_tile(values: F32) -> F32:
     """values[chain, population, individual] as [chain, tile, population, lane], padded like the masks."""
     n_chains, n_populations, n_individuals = values.shape
     n_tiles = (n_individuals + 63) // 64 * 2
-    room = aligned_zeros(n_chains * n_tiles * n_populations * TILE, np.float32)
+    room = aligned_zeros(n_chains * n_tiles * n_populations * TILE)
     result = room.reshape(n_chains, n_tiles, n_populations, TILE)
     for chain in range(n_chains):
         for k in range(n_populations):

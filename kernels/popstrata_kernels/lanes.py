@@ -32,6 +32,13 @@ def aligned(size: int) -> F32:
     return padded[start : start + size]
 
 
+@allocating
+def aligned_zeros(size: int) -> F32:
+    room = aligned(size)
+    room.fill(0)
+    return room
+
+
 def _picked(builder: Any, vector: Any, places: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(_WORD, len(places))(places))
 

@@ -3,12 +3,12 @@
 from typing import Any
 
 from llvmlite import ir
-from numba import config, types
-from numba.core.codegen import get_host_cpu_features
+from numba import types
 
 from popstrata_kernels.jit import intrinsic
+from popstrata_kernels.lanes import REGISTER_BYTES
 
-HAS_MASKS = "+avx512bw" in (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES)
+HAS_MASKS = REGISTER_BYTES == 64
 
 
 @intrinsic

@@ -19,13 +19,13 @@ from popstrata_kernels.copies import (
     SECOND_OTHER,
     TILE,
     Copies,
-    aligned_zeros,
     by_row,
     own_frequency,
 )
 from popstrata_kernels.jit import allocating, inlined, kernel, subroutine
+from popstrata_kernels.lanes import aligned_zeros
 from popstrata_kernels.masks import HAS_MASKS, add_if_negative, where
-from popstrata_kernels.random import ORIGIN_SITES, open_stream, uniform
+from popstrata_kernels.random import ORIGIN_SITES, next_words, open_stream, uniform
 
 _LANES = TILE if HAS_MASKS else 8
 _TALLIES_IN_CACHE, _FEWEST_ROWS = 192, 16
@@ -44,14 +44,6 @@ def _open_lanes(stream: U64) -> U32:
             uniform(stream) * 2.0**32
         )
     return state.view(np.uint32)
-
-
-@inlined
-def _next_words(state: Any) -> tuple[Any, Any]:
-    """A step of xoshiro128+ (Blackman and Vigna 2021), which needs no product."""
-    a, b, c, d = state
-    words, c, d = a + d, c ^ a, d ^ b
-    return words, (a ^ d, b ^ c, c ^ (b << 9), (d << 11) | (d >> 21))
 
 
 @inlined
@@ -90,10 +82,10 @@ def _draw_lanes(
         simd.load(like, lanes, 2 * TILE + lane),
         simd.load(like, lanes, 3 * TILE + lane),
     )
-    words, state = _next_words(state)
+    words, state = next_words(state)
     last_bits = (words >> 25) | _BITS_OF_ONE
     for row in range(bits.shape[0]):
-        words, state = _next_words(state)
+        words, state = next_words(state)
         frequency, own = own_frequency(zero, proportions, lane, frequencies, row), bits[index(row)]
         first, first_other, first_sum = _copy(
             none,
@@ -175,8 +167,8 @@ def draw_origins(
     n_tiles, n_rows, _ = copies.bits.shape
     together = max(_TALLIES_IN_CACHE // n_populations, _FEWEST_ROWS)
     counts = np.zeros((n_chains, n_populations, n_alleles + 1), np.int32)
-    by_rows = aligned_zeros(together * n_populations * _LANES, np.int32).reshape(together, -1, _LANES)
-    by_lanes = aligned_zeros(n_populations * _LANES, np.int32).reshape(-1, _LANES)
+    by_rows = aligned_zeros(together * n_populations * _LANES).view(np.int32).reshape(together, -1, _LANES)
+    by_lanes = aligned_zeros(n_populations * _LANES).view(np.int32).reshape(-1, _LANES)
     for chain in range(n_chains):
         lanes = _open_lanes(open_stream(keys[chain], sweep, ORIGIN_SITES + site))
         own = by_row(copies, frequencies[chain])

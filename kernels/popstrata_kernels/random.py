@@ -78,9 +78,17 @@ def accept(stream: U64, log_ratio: float) -> bool:
     return math.log(uniform(stream)) < log_ratio
 
 
+@inlined
+def next_words(state: Any) -> tuple[Any, Any]:
+    """A step of xoshiro128+ (Blackman and Vigna 2021) in each lane of four vectors. It needs no product."""
+    a, b, c, d = state
+    words, c, d = a + d, c ^ a, d ^ b
+    return words, (a ^ d, b ^ c, c ^ (b << 9), (d << 11) | (d >> 21))
+
+
 @kernel
 def uniforms(stream: U64, count: int) -> F32:
-    """`count` values in (0, 1]. The stream seeds 16 lanes of xoshiro128+ (Blackman and Vigna 2021)."""
+    """`count` values in (0, 1]. The stream seeds 16 lanes of `next_words`."""
     result = np.empty(count + 64, np.float32)
     seeds, state = result[:64].view(np.uint64), stream[0]
     for i in range(seeds.size):
@@ -90,10 +98,10 @@ def uniforms(stream: U64, count: int) -> F32:
     like = simd.zeros(words, 16)
     a, b = simd.load(like, words, 0), simd.load(like, words, 16)
     c, d = simd.load(like, words, 32), simd.load(like, words, 48)
+    lanes = a, b, c, d
     for start in range(0, count, 16):
-        simd.store(result, start, simd.to_float((a + d) >> 1) * 2.0**-31 + 2.0**-32)
-        c, d = c ^ a, d ^ b
-        a, b, c, d = a ^ d, b ^ c, c ^ (b << 9), (d << 11) | (d >> 21)
+        drawn, lanes = next_words(lanes)
+        simd.store(result, start, simd.to_float(drawn >> 1) * 2.0**-31 + 2.0**-32)
     return result[:count]
 
 

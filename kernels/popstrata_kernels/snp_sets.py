@@ -12,13 +12,12 @@ of each label, which is enough to rank sets for proposals.
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils
 
 from popstrata_kernels import maths, simd
 from popstrata_kernels.arrays import F32, I32, I64, U32, Bool
 from popstrata_kernels.bits import index, wide
-from popstrata_kernels.jit import inlined, intrinsic, kernel, subroutine
+from popstrata_kernels.jit import inlined, kernel, subroutine
+from popstrata_kernels.lanes import bit_counts, settled
 
 CLASSES, LARGEST_SET = 3, 3
 LONGEST_RUN = 31
@@ -38,19 +37,6 @@ class Runs(NamedTuple):
     sizes: F32  # [group, label]
 
 
-@intrinsic
-def _popcounts(_: Any, words: Any) -> Any:
-    """Of each byte."""
-
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        octets = ir.VectorType(ir.IntType(8), 4 * words.lanes)
-        kind = ir.FunctionType(octets, [octets])
-        count = cgutils.get_or_insert_function(builder.module, kind, f"llvm.ctpop.v{octets.count}i8")
-        return builder.bitcast(builder.call(count, [builder.bitcast(values[0], octets)]), values[0].type)
-
-    return words(words), generate
-
-
 @inlined
 def _classes(tile: U32, place: int, width: int) -> Any:
     zero = simd.zeros(tile, _LANES)
@@ -64,17 +50,16 @@ def _classes(tile: U32, place: int, width: int) -> Any:
 @inlined
 def _split(counts: Any, both: Any, last: Any, lowest: int) -> Any:
     return (
-        counts[0] if lowest else counts[0] + _popcounts(both & last[0]),
-        counts[1] + _popcounts(both & last[1]),
-        counts[2] + _popcounts(both & last[2]),
+        counts[0] if lowest else counts[0] + bit_counts(both & last[0]),
+        counts[1] + bit_counts(both & last[1]),
+        counts[2] + bit_counts(both & last[2]),
     )
 
 
 @inlined
-def _add_one(totals: F32, slot: int, octets: Any) -> None:
-    halves = (octets & 0x00FF00FF) + (octets >> 8 & 0x00FF00FF)
+def _add_one(totals: F32, slot: int, counts: Any) -> None:
     so_far = simd.load(simd.zeros(totals, _LANES), totals, slot * _LANES)
-    simd.store(totals, slot * _LANES, so_far + simd.to_float((halves & 0xFFFF) + (halves >> 16)))
+    simd.store(totals, slot * _LANES, so_far + simd.to_float(settled(counts)))
 
 
 @inlined

@@ -203,6 +203,8 @@ class Settings(Checked):
         self._real("interval", 0.01, 0.999)
         self._whole("generations", 0, 20)
         learns_from = {"no": self.frequencies, "each": "independent"}.get(self.infer_lambda, "correlated")
+        if self.frequencies == "auto" and self.method != "point":
+            self._set("frequencies", learns_from)
         self._require(
             self.frequencies in (learns_from, "independent"),
             "infer_lambda",

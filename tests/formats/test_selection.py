@@ -230,3 +230,12 @@ def test_row_numbers_beside_other_numeric_ids():
     with pytest.raises(InputError, match="row numbers or the samples' IDs"):
         in_sample_order(values, samples("3142", [1, 1, 0, 1]), "covar")
     assert covariates_from_array(values.to_numpy(), samples("3102"), None).values.T.tolist() == [list(values)]
+
+
+def test_those_left_out_show_that_1_is_a_control(tmp_path):
+    labels = 1 + np.arange(N) % 2
+    out = popstrata.import_(
+        saved(tmp_path, BED), out=tmp_path / "a.h5", labels=labels, keep=IDS[::2], quiet=True
+    )
+    with Store(out) as store:
+        assert store.samples.labels.tolist() == [0] * len(IDS[::2])

@@ -95,7 +95,9 @@ def label_reader(sheets: Sheets, given: Any = None) -> Callable[[Samples], I8] |
     if sheets.no_labels:
         return lambda samples: np.full(len(samples), UNLABELLED, np.int8)
     if given is not None:
-        return lambda samples: labels_from_array(in_sample_order(given, samples, "labels"), len(samples))
+        return lambda samples: labels_from_array(
+            in_sample_order(given, samples, "labels"), len(samples), given
+        )
     if pheno := sheets.pheno:
         return lambda samples: read_labels(Path(pheno), sheets.pheno_name, samples)
     return None

@@ -12,7 +12,7 @@ import numpy as np
 from popstrata.blocks import Block, snp_block
 from popstrata.errors import InputError
 from popstrata.formats.codes import BYTES_A_CODE, code_block
-from popstrata.formats.labels import parse_labels
+from popstrata.formats.labels import as_number, parse_labels
 from popstrata.formats.source import (
     MAX_INDIVIDUALS,
     Source,
@@ -137,8 +137,11 @@ def _whole_numbers(values: Array, first_row: int, start: int, name: str) -> Arra
     return whole
 
 
-def labels_from_array(values: Any, n: int) -> I8:
-    """Labels for n individuals from 0/1, 1/2, booleans or words. NaN and negative numbers are missing."""
+def labels_from_array(values: Any, n: int, whole: Any = ()) -> I8:
+    """Labels for n individuals from 0/1, 1/2, booleans or words. NaN and negative numbers are missing.
+
+    If the values were selected from a `whole`, that shows whether 1 is a case or a control.
+    """
     array: Array = np.ma.asarray(values, dtype=object)
     if array.shape not in ((n,), (n, 1)):
         raise InputError(
@@ -148,7 +151,9 @@ def labels_from_array(values: Any, n: int) -> I8:
     cells = [str(value) for value in array.ravel().tolist()]
     # Only whole numbers are codes for missing, so that a centred quantitative trait is still noticed.
     cells = ["" if cell[:1] == "-" and cell[1:].removesuffix(".0").isdigit() else cell for cell in cells]
-    return parse_labels(cells, "The array of labels", lambda i: f"index {i}")
+    others = np.asarray(list(whole.values()) if isinstance(whole, Mapping) else whole, object).ravel()
+    twos = [cell for cell in set(map(str, others)) if as_number(cell) == 2]
+    return parse_labels(cells + twos, "The array of labels", lambda i: f"index {i}")[:n]
 
 
 def groups_from_array(values: Any, n: int) -> list[str]:

@@ -13,7 +13,7 @@ from popstrata.formats.table import Table, read_table
 from popstrata.formats.text import read_lines
 
 log = logging.getLogger("popstrata")
-_NO_ALLELE = MISSING_WORDS - {"-"} | {"-9"}
+_NO_ALLELE = MISSING_WORDS - {"-", "null"} | {"-9"}  # a deletion and a null allele are alleles
 
 
 def read_recessives(path: Path, loci: list[str]) -> list[str]:
