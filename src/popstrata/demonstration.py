@@ -6,18 +6,21 @@ from pathlib import Path
 from typing import Any
 
 from popstrata.api import PathLike, run, simulate
+from popstrata.keywords import DemoKeywords, takes
 from popstrata.result import Result
 from popstrata.simulation import Study, accuracy, best_relabelling
 
 _SCENARIO: dict[str, Any] = {"individuals": 800, "loci": 2000, "max_set_size": 2}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Demo:
+    """The simulated `study`, and the `result` of analysing it. It prints as how close the two are."""
+
     study: Study
     result: Result
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         study, sets = self.study, self.result.sets
         membership = self.result.membership.filter(regex=r"^pop\d").to_numpy()
         lines = [
@@ -34,8 +37,9 @@ class Demo:
         return "\n".join(lines)
 
 
+@takes(DemoKeywords)
 def demo(*, out: PathLike | None = None, seed: int = 1, overwrite: bool = False, **options: Any) -> Demo:
-    """With `out`, the results are kept there and the simulated study in its folder `study`."""
+    """Simulate a small study and analyse it. `out` keeps the results, their report, and the `study/`."""
     with tempfile.TemporaryDirectory(prefix="popstrata-") as scratch:
         data = Path(scratch if out is None else out) / "study"
         study = simulate(out=data, seed=seed, overwrite=overwrite, **_SCENARIO)

@@ -1,8 +1,10 @@
 """When a report is written, and that it never costs the results or a user's files."""
 
+import os
 import subprocess
 import sys
 
+import matplotlib
 import pytest
 
 import popstrata
@@ -21,6 +23,15 @@ def test_a_resumed_run_has_the_report_of_one_that_never_stopped(study, tmp_path,
     assert "15 sweeps" in Page(tmp_path / "parts").text["methods"]
     popstrata.resume(tmp_path / "parts", sweeps=20)
     assert report_bytes(tmp_path / "parts") == report_bytes(tmp_path / "whole")
+
+
+def test_another_process_and_a_users_style_give_the_same_bytes(drawn, copied, tmp_path):
+    style = "font.size: 20\naxes.grid: True\nsavefig.bbox: tight\ntext.usetex: True\nlines.antialiased: False"
+    (tmp_path / "matplotlibrc").write_text(style + "\nxtick.direction: in\npdf.compression: 0")
+    (copied / "report.html").unlink()
+    environment = os.environ | {"MATPLOTLIBRC": str(tmp_path), "SOURCE_DATE_EPOCH": "1"}
+    subprocess.run([sys.executable, "-m", "popstrata", "report", copied], env=environment, check=True)
+    assert report_bytes(copied) == report_bytes(drawn)
 
 
 def test_matplotlib_is_loaded_only_to_draw_and_pyplot_never(copied):
@@ -87,3 +98,8 @@ def test_refusals(copied, tmp_path):
         popstrata.report(copied, memory="100M")
     assert main(["report", str(tmp_path / "absent")]) == 2
     assert not (tmp_path / "absent").exists()
+
+
+def test_fonts_in_a_pdf_are_those_that_journals_take(drawn):
+    assert matplotlib.rcParams["pdf.fonttype"] == 3
+    assert b"/Type3" not in (drawn / "figures/ancestry.pdf").read_bytes()

@@ -42,8 +42,13 @@ def _report_run(summary: dict[str, Any], folder: Path) -> str:
             f"Loci with p_any below {tests['threshold']:.2g}: "
             f"{tests['significant_loci']:,} of {tests['loci_tested']:,}.{inflation}"
         )
-    page = [f"Open {folder / PAGE}"] * is_drawn(folder / PAGE)
-    return "\n".join([*lines, f"Results are in {folder}", *page])
+    return "\n".join([*lines, _where_to_look(folder)])
+
+
+def _where_to_look(folder: Path | None) -> str:
+    if folder is None:
+        return "Add --out DIR to keep the results and see their report."
+    return f"Results are in {folder}" + f"\nOpen {folder / PAGE}" * is_drawn(folder / PAGE)
 
 
 def _report_pairs(summary: dict[str, Any], table: object) -> str:
@@ -89,6 +94,8 @@ def _execute(command: str, options: dict[str, Any]) -> str:
         return _report_assignment(outcome.summary, outcome.folder)
     if command == "simulate":
         return f"Wrote study.bed, .bim and .fam and the truth to {options['out']} (seed {outcome.seed})"
+    if command == "demo":
+        return f"{outcome}\n{_where_to_look(outcome.result.folder)}"
     return f"Wrote {outcome}" if command in ("import", "report") else str(outcome)
 
 

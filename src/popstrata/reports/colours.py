@@ -19,6 +19,7 @@ _VISIONS = np.array(
 _TO_CONES = np.array([[0.4122, 0.5363, 0.0514], [0.2119, 0.6807, 0.1074], [0.0883, 0.2817, 0.6300]])
 _TO_OKLAB = np.array([[0.2105, 0.7936, -0.0041], [1.9780, -2.4286, 0.4506], [0.0259, 0.7828, -0.8087]])
 _LIGHTNESS, _CHROMA = (0.33, 0.86), (0.06, 0.19)  # clear of ink and paper, and neither grey nor glaring
+_PALEST_TINTED = 0.8
 
 
 def _levels(colour: str) -> list[int]:
@@ -55,6 +56,13 @@ def palette(count: int) -> tuple[str, ...]:
 def colour_of(population: int | str) -> str:
     """Populations count from 1. `all` is grey."""
     return GREY if population == "all" else palette(int(population))[-1]
+
+
+def beside(colour: str) -> str:
+    """A second shade, for every other chromosome. A pale colour's tint would not show on paper."""
+    if _seen(np.array([_levels(colour)], float))[0, 0, 0] < _PALEST_TINTED:
+        return tint(colour)
+    return "#" + bytes(round(0.72 * level) for level in _levels(colour)).hex()
 
 
 def tint(colour: str, white: float = 0.45) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.backends.backend_pdf import FigureCanvasPdf
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from PIL import Image, PngImagePlugin
 
 from popstrata.files import remove_partials, written_whole
@@ -28,10 +29,21 @@ def _png(image: Image.Image, level: int) -> bytes:
 
 
 def _pixels(figure: Figure) -> Image.Image:
+    for text in figure.findobj(Text):
+        text.set_usetex(False)  # whatever the user's matplotlibrc says, a run must not need LaTeX
     content, size = FigureCanvasAgg(figure).print_to_buffer()  # type: ignore[no-untyped-call]
     image = Image.frombytes("RGB", size, content, "raw", "RGBX")
     image.info["dpi"] = figure.dpi, figure.dpi
     return image
+
+
+def _with_palette(image: Image.Image) -> Image.Image:
+    """A third of the size. The paper's colour is averaged with its neighbours, so it is set back to white."""
+    small = image.quantize(method=Image.Quantize.FASTOCTREE)
+    colours, paper = small.getpalette() or [], 3 * small.crop((0, 0, 1, 1)).tobytes()[0]
+    colours[paper : paper + 3] = 255, 255, 255
+    small.putpalette(colours)
+    return small
 
 
 def _pdf(figure: Figure) -> bytes:
@@ -59,11 +71,11 @@ class _Writer:
         self.written.add(path)
 
     def figure(self, name: str, figure: Figure) -> bytes:
-        """The page's copy has 256 colours, which makes it a third of the size."""
+        """Save it, and return the page's copy."""
         image = _pixels(figure)
         self.write(self._folder / FIGURES / f"{name}.png", lambda: _png(image, 3))
         self.write(self._folder / FIGURES / f"{name}.pdf", lambda: _pdf(figure))
-        return _png(image.quantize(method=Image.Quantize.FASTOCTREE), 6)
+        return _png(_with_palette(image), 6)
 
 
 def write_report(folder: Path) -> None:

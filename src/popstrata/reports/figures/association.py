@@ -1,6 +1,7 @@
 """Manhattan and QQ plots, and each signal's region and odds ratios."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,9 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 from scipy.special import betaincinv
 
-from popstrata.reports.colours import GREY, INK, PALE, colour_of, tint
+from popstrata.reports.colours import GREY, INK, PALE, beside, colour_of, tint
 from popstrata.reports.facts import FINDING, UNNAMED, Facts
 from popstrata.reports.figures.canvas import (
+    MOST_VECTOR_MARKS,
     SIZE,
     TEXT,
     Given,
@@ -93,10 +95,10 @@ def _positions(ax: Axes, chromosome: str, placed: bool) -> str:
 
 
 def _mark_signals(ax: Axes, facts: Facts, scan: Scan, population: str) -> None:
+    """A shared signal is marked once, where there is a panel for any population."""
     for i, (signal, region) in enumerate(zip(facts.signals, scan.genome.regions, strict=True)):
-        if signal["probability"] >= FINDING and (
-            population == "all" or signal["population"] in (population, "all")
-        ):
+        belongs = population in ("all", signal["population"]) or signal["population"] not in scan.tracks
+        if signal["probability"] >= FINDING and belongs:
             y = np.nan_to_num(scan.heights(scan.nearby.loc[region.members], population))
             place = scan.genome.x[region.members[y.argmax()]], y.max()
             dots(ax, [place[0]], [place[1]], colour_of(signal["population"]), 4.5, **_DIAMOND)
@@ -108,18 +110,14 @@ def manhattan(facts: Facts, scan: Scan, populations: Sequence[str], given: Given
     for ax, population in zip(panels, populations, strict=False):
         track, colour = scan.tracks[population], colour_of(population)
         odd = np.searchsorted(scan.genome.starts, track.x, "right") % 2 == 1
-        for own, shade in ((odd, colour), (~odd, tint(colour))):
-            dots(
-                ax,
-                track.x[own],
-                track.y[own],
-                shade,
-                4 if track.tested < 200 else 2.6,
-                rasterized=len(odd) > 2500,
-            )
+        threshold, size = _threshold(ax, facts), 4 if track.tested < 200 else 2.6
+        high = track.y > (threshold or np.inf)
+        for own, shade in ((odd & ~high, colour), (~odd & ~high, beside(colour))):
+            dots(ax, track.x[own], track.y[own], shade, size, rasterized=len(odd) > MOST_VECTOR_MARKS)
+        dots(ax, track.x[high], track.y[high], colour, size + 0.6, markeredgewidth=0.3, markeredgecolor=INK)
         if not track.tested:
             note(ax, "No tests: it lacks cases or controls")
-        y = _height_axis(ax, scan, max(_highest(scan), _threshold(ax, facts)))
+        y = _height_axis(ax, scan, max(_highest(scan), threshold))
         describe(ax, _title(facts, population), _genome_axis(ax, scan.genome, ax is panels[-1]), y)
         _mark_signals(ax, facts, scan, population)
     return figure_of(panels)
@@ -128,7 +126,7 @@ def manhattan(facts: Facts, scan: Scan, populations: Sequence[str], given: Given
 def qq(facts: Facts, scan: Scan, populations: Sequence[str], given: Given) -> Figure:
     count = len(populations)
     columns = count if count <= 4 else 3 if count in (5, 6, 9) else 4
-    layout = Layout(1.7, [1] * columns, width=min(0.4 + 2.4 * columns, 7.2), across=0.42, down=0.55)
+    layout = Layout(1.7, [1] * columns, width=min(0.4 + 2.4 * columns, 7.2), across=0.42, down=0.6)
     panels = layout.panels(count, given)
     for i, (ax, population) in enumerate(zip(panels, populations, strict=False)):
         track = scan.tracks[population]
@@ -164,6 +162,10 @@ def _region(ax: Axes, facts: Facts, scan: Scan, signal: int) -> None:
     describe(ax, f"Signal {signal}{facts.where(population)}", along, name)
 
 
+def _genotypes(facts: Facts, signal: int) -> tuple[list[str], dict[str, Any]]:
+    return legible([text.replace(",", ", ") for text in facts.risks(signal, MOST_GENOTYPES)[0].genotype], 24)
+
+
 def _odds_ratios(ax: Axes, facts: Facts, signal: int) -> None:
     rows, colour = facts.risks(signal, MOST_GENOTYPES)[0], colour_of(facts.signals[signal - 1]["population"])
     ratios = rows[["odds_ratio", "odds_ratio_low", "odds_ratio_high"]].to_numpy(float).clip(1e-12, 1e12)
@@ -178,14 +180,14 @@ def _odds_ratios(ax: Axes, facts: Facts, signal: int) -> None:
     ticks = [tick for tick in ticks if low <= tick <= high]
     ax.set_xticks(ticks, [f"{tick:,g}" for tick in ticks])
     ax.xaxis.set_minor_locator(NullLocator())
-    names, style = legible(rows.genotype.tolist(), 24)
+    names, style = _genotypes(facts, signal)
     ax.set_yticks(y, names, **style | {"fontsize": SIZE - 0.5})
     ax.set(xlim=(low, high), ylim=(len(rows) - 0.4, -0.6))
     describe(ax, "Risk by genotype", "Odds ratio, with 95% interval")
 
 
 def signal(facts: Facts, scan: Scan, which: int, given: Given) -> Figure:
-    genotypes = legible(facts.risks(which, MOST_GENOTYPES)[0].genotype.tolist(), 24)[0]
+    genotypes = _genotypes(facts, which)[0]
     across = 0.4 + max(map(inches_of, genotypes), default=0)
     panels = Layout(1.7, (3, 2), across=across, right=0.25).panels(2, given)
     _region(panels[0], facts, scan, which)

@@ -27,7 +27,7 @@ TEXT: dict[str, Any] = {
     "parse_math": False,
     "usetex": False,
 }
-_MOST_VECTOR_MARKS = 2500
+MOST_VECTOR_MARKS = 2500
 Given = Axes | Sequence[Axes] | Array | None
 
 
@@ -153,7 +153,7 @@ def note(ax: Axes, text: str) -> None:
 
 def dots(ax: Axes, x: Any, y: Any, colour: str, size: float = 2.6, **style: Any) -> None:
     """A line without segments, because its markers are stamped far faster than a scatter's."""
-    plain = {"marker": "o", "markeredgewidth": 0, "rasterized": len(x) > _MOST_VECTOR_MARKS}
+    plain = {"marker": "o", "markeredgewidth": 0, "rasterized": len(x) > MOST_VECTOR_MARKS}
     ax.plot(x, y, linestyle="none", color=colour, markersize=size, **plain | style)
 
 

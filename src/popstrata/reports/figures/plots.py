@@ -1,10 +1,11 @@
 """`result.plot`: each figure of the report, on a figure of its own or on the caller's axes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -19,7 +20,7 @@ from popstrata_kernels.arrays import F32
 if TYPE_CHECKING:
     from popstrata.result import Result
 
-Populations = int | str | Iterable[int | str] | None
+Populations = int | str | Sequence[int | str] | None
 _MOST_ROWS = 30
 
 
@@ -42,6 +43,10 @@ class Plots:
 
     def __init__(self, result: Result) -> None:
         self._result, self.facts = result, Facts(result)
+
+    def __repr__(self) -> str:
+        figures = (name for name, member in vars(Plots).items() if callable(member) and name[0] != "_")
+        return f"<popstrata figures: {', '.join(figures)}>"
 
     @property
     def colours(self) -> dict[int, str]:
@@ -95,7 +100,7 @@ class Plots:
         """A row of bars for each K of a grid, or for those in `K`. The rest is as for `ancestry`."""
         grid = self.facts.grid
         _require(grid, 'This run has one K. Give a grid, such as K="2-6".')
-        values = [own for own in grid if own > 1][:_MOST_ROWS] if K is None else list(K)
+        values = [own for own in grid if own > 1][:_MOST_ROWS] if K is None else sorted(K)
         _require(values and set(values) <= set(grid), f"Give values of K from {', '.join(map(str, grid))}.")
         fits = self._result.by_K
         arrangement = self._arranged(memberships_of(fits[max(values)]), groups, sort)
@@ -124,14 +129,7 @@ class Plots:
         tracks = list(self.scan.tracks)
         if population is None:
             return tracks
-        names = list(
-            map(
-                str,
-                population
-                if isinstance(population, Iterable) and not isinstance(population, str)
-                else [population],
-            )
-        )
+        names = list(map(str, np.atleast_1d(np.array(population, object))))
         names = [tracks[0] if self.facts.K == 1 and name in ("1", "all") else name for name in names]
         _require(
             names and set(names) <= set(tracks), f"population is {population!r}. Give {', '.join(tracks)}."

@@ -16,6 +16,7 @@ from popstrata.result import Result
 
 log = logging.getLogger("popstrata")
 
+_PAGE_REMS = 58  # as in the style sheet
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _HEAD = f"""<meta charset="utf-8">
 <meta name="generator" content="{MARK}">
@@ -60,13 +61,12 @@ class Page:
             figure = draw()
             source = Html("data:image/png;base64," + base64.b64encode(self._save(name, figure)).decode())
             self._figures += 1
-            share = figure.get_figwidth() / WIDTH
-            size = f"width:{share:.0%};min-width:{620 * share:.0f}px"
+            size = f"width:{_PAGE_REMS * figure.get_figwidth() / WIDTH:.0f}rem"
             image = tag(
                 "img", src=source, alt=f"Figure {self._figures}: {name.replace('_', ' ')}", style=size
             )
             words = tag("b", f"Figure {self._figures}. "), caption, " ", code(f"{FIGURES}/{name}.pdf")
-            return tag("figure", tag("div", image, class_="scroll"), tag("figcaption", words))
+            return tag("figure", image, tag("figcaption", words))
 
         return self._guarded(f"the figure {name}", make)
 

@@ -88,7 +88,7 @@ def tests(page: Page) -> Iterator[Html]:
     if facts.tests:
         caption = "Each point is a locus. Those above the dashed line are significant by Bonferroni's rule"
         caption += (
-            ". Screen on the top panel, which alone allows for testing several populations."
+            ". Judge by the top panel, which alone corrects for testing several populations."
             if facts.K > 1
             else "."
         )
@@ -108,25 +108,27 @@ def tests(page: Page) -> Iterator[Html]:
         yield _peaks(facts, plot.scan)
 
 
+def _odds_ratio(row: dict[Any, Any]) -> str:
+    ratio, low, high = (significant(row[f"odds_ratio{end}"]) for end in ("", "_low", "_high"))
+    return "as the reference" if ratio == low == high == "1.0" else f"{ratio} ({low} to {high})"
+
+
 def _risk_table(facts: Facts, number: int) -> Html:
+    weighted = facts.K > 1 and facts.signals[number - 1]["population"] != "all"
     risks, left_out = facts.risks(number, _MOST_GENOTYPES)
     header = ["Genotype", "Cases", "Controls", "Share who are cases", "Odds ratio (95%)"]
     rows = [
         [
             row["genotype"].replace(",", ", "),
-            decimal(row["cases"], 0),
-            decimal(row["controls"], 0),
+            decimal(row["cases"], int(weighted)),
+            decimal(row["controls"], int(weighted)),
             percent(row["case_share"]),
-            "{} ({} to {})".format(*(significant(row[f"odds_ratio{end}"]) for end in ("", "_low", "_high")))
-            if i
-            else "reference",
+            _odds_ratio(row) if i else "reference",
             *([percent(row["penetrance"])] if "penetrance" in row else []),
         ]
         for i, row in enumerate(risks.to_dict("records"))
     ]
-    caption = "Counts are weighted by membership of the population. " * (
-        facts.K > 1 and facts.signals[number - 1]["population"] != "all"
-    )
+    caption = "Counts are weighted by membership of the population. " * weighted
     if "penetrance" in risks:
         caption += f"Penetrance assumes a prevalence of {100 * facts.settings['prevalence']:.3g}%."
     else:
@@ -151,14 +153,26 @@ def _credible_sets(facts: Facts, number: int) -> Iterator[Html]:
         yield paragraph(tag("b", f"95% credible set{which}: "), f"{named}{more}.{loose}")
 
 
+def _shows_alone(page: Page, number: int) -> bool:
+    facts, scan = page.facts, page.plot.scan
+    rows = scan.nearby.loc[scan.genome.regions[number - 1].members]
+    heights = scan.heights(rows, facts.signals[number - 1]["population"])
+    return bool(np.any(heights > -np.log10(facts.tests["threshold"])))
+
+
 def _signal(page: Page, number: int) -> Html:
     facts, signal = page.facts, page.facts.signals[number - 1]
     caption = "Left: each locus tested alone. Diamonds are the signal's loci"
     caption += (
-        ", and coloured circles the rest of its credible set."
+        ", and outlined circles the rest of its credible set."
         if len(facts.credible(number)) > signal["loci"].count(",") + 1
         else "."
     )
+    if facts.tests and signal["probability"] >= FINDING and not _shows_alone(page, number):
+        caption += (
+            " None is significant alone. These tests assume that each copy of an allele adds the same, and"
+            " take no account of the other signals."
+        )
     caption += " Right: odds ratios against the first genotype."
     body = joined(
         page.figure(f"signal{number}", partial(page.plot.signal, number), caption),
@@ -184,13 +198,13 @@ def signals(page: Page) -> Iterator[Html]:
         )
     )
     chances = {"probability": "A signal here", "set_probability": "Exactly these loci"}
-    chances |= {"population_probability": "Acts there"} if facts.K > 1 else {}
+    chances |= {"population_probability": "In that population"} if facts.K > 1 else {}
     rows = (
         [str(number), swatch(own["population"]), loci_of(own), place(own["chromosome"], own["position"])]
         + [chance(own[name]) for name in chances]
         for number, own in enumerate(facts.signals, start=1)
     )
-    caption = f"The last {len(chances)} columns are probabilities. From `sets.tsv`."
+    caption = f"From `sets.tsv`. The last {len(chances)} columns are probabilities."
     if len(facts.signals) > _MOST_SIGNALS_DRAWN:
         caption += f" The first {_MOST_SIGNALS_DRAWN} are drawn below, and `result.plot.signal` draws any."
     yield table(["Signal", "Population", "Loci", "Place", *chances.values()], rows, 4, caption)

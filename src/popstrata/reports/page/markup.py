@@ -78,18 +78,15 @@ def decimal(value: float | None, places: int = 2) -> str:
 
 
 def significant(value: float) -> str:
-    """Two or three digits of a positive number."""
-    return decimal(value, max(0, 1 - math.floor(math.log10(value))) if 0 < value < math.inf else 0)
+    """Two digits of a positive number."""
+    places = 1 - math.floor(math.log10(value)) if 0 < value < math.inf else 0
+    return decimal(round(value, places), max(places, 0))
 
 
 def percent(share: float) -> str:
-    return (
-        f"{share:.1%}"
-        if 0 < min(share, 1 - share) < 0.01
-        else f"{share:.0%}"
-        if math.isfinite(share)
-        else ABSENT
-    )
+    if not math.isfinite(share):
+        return ABSENT
+    return f"{share:.1%}" if 0.0005 <= min(share, 1 - share) < 0.01 else f"{share:.0%}"
 
 
 def p_value(p: float) -> str:
@@ -110,6 +107,11 @@ def chance(probability: float) -> str:
 def place(chromosome: str, position: int) -> str:
     parts = [chromosome] * (chromosome not in (*UNNAMED, "0")) + [f"{position:,}"] * (position > 0)
     return ":".join(parts) or ABSENT
+
+
+def place_in_words(chromosome: str, position: int) -> list[str]:
+    named = [f"chromosome {chromosome.removeprefix('chr')}"] * (chromosome not in (*UNNAMED, "0"))
+    return named + [f"position {position:,}"] * (position > 0)
 
 
 def listing(items: Iterable[str]) -> str:

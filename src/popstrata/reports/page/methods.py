@@ -95,7 +95,7 @@ def _sampling(facts: Facts) -> Iterator[str]:
             f"neighbours at most {settings['window']:,} loci apart, were {how} Najafi et al."
         )
     yield (
-        f"{counted(settings['chains'], 'Markov chain')} ran for {counted(summary['sweeps'], 'sweep')}, "
+        f"The sampler ran {counted(settings['chains'], 'chain')} for {counted(summary['sweeps'], 'sweep')}, "
         f"of which the first {summary['burn_in']:,} were discarded (seed {summary['seed']})."
     )
     if diagnostics := list(summary["diagnostics"].values()):

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 from popstrata.formats.source import counted
 from popstrata.reports.facts import FINDING, Facts
 from popstrata.reports.page.markup import (
-    ABSENT,
     Html,
     chance,
     code,
@@ -15,7 +14,7 @@ from popstrata.reports.page.markup import (
     p_value,
     paragraph,
     percent,
-    place,
+    place_in_words,
     prose,
     tag,
 )
@@ -63,13 +62,13 @@ def loci_of(signal: dict[str, Any]) -> str:
 
 
 def _signal(facts: Facts, number: int, signal: dict[str, Any]) -> Html:
-    where = place(signal["chromosome"], signal["position"])
     doubts = ["The exact loci are uncertain."] * (signal["set_probability"] < _DOUBTFUL)
     doubts += ["Where it acts is uncertain."] * (facts.K > 1 and signal["population_probability"] < _DOUBTFUL)
     measure = "share of sweeps" if facts.method == "paper" else "probability"
-    details = [f"at {where}"] * (where != ABSENT) + [f"{measure} {chance(signal['probability'])}"]
+    details = place_in_words(signal["chromosome"], signal["position"])
+    details.append(f"{measure} {chance(signal['probability'])}")
     lead = f"Signal {number}{facts.where(signal['population'])}:"
-    return joined(tag("b", lead), f" {loci_of(signal)} ({'; '.join(details)}). ", " ".join(doubts))
+    return joined(tag("b", lead), f" {loci_of(signal)} ({', '.join(details)}). ", " ".join(doubts))
 
 
 def _association(facts: Facts) -> Iterator[Html]:
@@ -80,7 +79,8 @@ def _association(facts: Facts) -> Iterator[Html]:
             f"{counted(len(firm) - _MOST_SIGNALS, 'more signal is', 'more signals are')} listed below."
         )
     leads = len(facts.signals) - len(firm)
-    rest = f"{counted(leads, 'lead is', 'leads are')} too uncertain to count as found." * bool(leads)
+    weaker = counted(leads, "weaker candidate is a lead", "weaker candidates are leads")
+    rest = f"{weaker}, too uncertain to count as found." * bool(leads)
     if not firm and facts.method != "point" and facts.settings["max_set_size"]:
         yield joined(tag("b", "No set of loci is clearly linked to the trait."), f" {rest}")
     elif leads:

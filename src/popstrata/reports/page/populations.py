@@ -27,7 +27,7 @@ from popstrata.reports.page.markup import (
 if TYPE_CHECKING:
     from popstrata.reports.page.document import Page
 
-_MOST_GROUPS, _MOST_COLUMNS = 60, 30
+_MOST_GROUPS, _MOST_COLUMNS, _MOST_IN_ONE_TABLE = 60, 30, 7
 _EVIDENCE: dict[str, tuple[str, Callable[[float], str]]] = {
     "probability": ("Probability", chance),
     "eigenvalue_ratio": ("Eigenvalue ratio", decimal),
@@ -42,8 +42,26 @@ _EVIDENCE: dict[str, tuple[str, Callable[[float], str]]] = {
 _CRITERIA = {"log_evidence": "Ln P(D)", "delta_K": "ΔK", "held_out_fit": "the held-out fit"}
 
 
-def _sizes(facts: Facts) -> Html:
-    shares, numbers = np.array(facts.summary["population_shares"]), range(1, facts.K + 1)
+def _fst(facts: Facts) -> dict[str, list[str]]:
+    """The columns of a lower triangle."""
+    if "fst" not in facts.result.tables or facts.K > _MOST_COLUMNS:
+        return {}
+    fst = facts.table("fst")[[f"pop{k + 1}" for k in range(facts.K)]].to_numpy(float)
+    known = fst[np.tri(facts.K, k=-1, dtype=bool) & np.isfinite(fst)]
+    places = 4 if known.max(initial=0) < 0.01 else 3
+    return {
+        f"{'Fst ' * (not k)}to\xa0{k + 1}": [decimal(x, places) * (row > k) for row, x in enumerate(fst[:, k])]
+        for k in range((facts.K - 1) * bool(known.size))
+    }
+
+
+def _by_population(columns: dict[str, list[str]], K: int, caption: str) -> Html:
+    rows = zip(map(swatch, range(1, K + 1)), *columns.values(), strict=True)
+    return table(["Population", *columns], rows, 1, caption)
+
+
+def _sizes(facts: Facts) -> Iterator[Html]:
+    shares = np.array(facts.summary["population_shares"])
     columns = {"Share": list(map(percent, shares))}
     counts = {"Individuals": shares * facts.summary["individuals"]}
     if facts.labelled:
@@ -51,23 +69,14 @@ def _sizes(facts: Facts) -> Html:
         for name, label in (("Cases", CASE), ("Controls", CONTROL)) if labels.max() >= 0 else ():
             counts[name] = facts.memberships[labels == label].sum(axis=0, dtype=float)
     columns |= {name: [decimal(count, 0) for count in own] for name, own in counts.items()}
-    caption = (
-        "Counts are sums of shares of ancestry." if facts.admixed else "Counts are sums of probabilities."
-    )
-    if "fst" in facts.result.tables and facts.K <= _MOST_COLUMNS:
-        fst = facts.table("fst")
-        if fst.pop1[1:].notna().any():
-            places = 4 if fst.filter(like="pop").iloc[:, 1:].max(axis=None) < 0.01 else 3
-            columns |= {
-                f"Fst to {k}" if k == 1 else f"to {k}": [
-                    decimal(x, places) if row > k else "" for row, x in enumerate(fst[f"pop{k}"], 1)
-                ]
-                for k in numbers[:-1]
-            }
-            caption += " Fst measures how far two populations differ, from 0 to 1."
-    return table(
-        ["Population", *columns], zip(map(swatch, numbers), *columns.values(), strict=True), 1, caption
-    )
+    caption = f"Counts are rounded sums of {'shares of ancestry' if facts.admixed else 'probabilities'}."
+    fst, meaning = _fst(facts), "Fst measures how far two populations differ, from 0 to 1."
+    if fst and facts.K <= _MOST_IN_ONE_TABLE:
+        yield _by_population(columns | fst, facts.K, f"{caption} {meaning}")
+        return
+    yield _by_population(columns, facts.K, caption)
+    if fst:
+        yield tag("details", tag("summary", "Fst between the populations"), _by_population(fst, facts.K, meaning))
 
 
 def _groups(facts: Facts) -> Html:
@@ -103,7 +112,7 @@ def ancestry(page: Page) -> Iterator[Html]:
             plot.ancestry,
             f"Each bar is {who}. Its colours show the {what} each population.{order}",
         )
-        yield _sizes(facts)
+        yield from _sizes(facts)
         if grouped:
             yield _groups(facts)
     if facts.grid:

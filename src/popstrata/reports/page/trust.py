@@ -63,6 +63,13 @@ def _convergence(facts: Facts) -> Iterator[Check]:
         yield Check(Level.PASSED, f"All {chains} chains converged on the same solution.")
 
 
+def _grid(facts: Facts) -> Iterator[Check]:
+    table = facts.table("choice_of_K")
+    if unsettled := [str(K) for K in table.K[table.converged == 0] if K != facts.K]:
+        which = f"fit{'s' * (len(unsettled) > 1)} at K = {listing(unsettled)}"
+        yield Check(Level.CAUTION, f"The {which} did not converge, so compare across K with care.")
+
+
 def _choice(facts: Facts) -> Iterator[Check]:
     if evidence := facts.choice.get("K"):
         probability = evidence["probability"][facts.K - 1]
@@ -124,7 +131,7 @@ def _association(facts: Facts) -> Iterator[Check]:
     yield from (Check(Level.CAUTION, caution.replace("`", "'")) for caution in cautions)
     if inflation and inflation < _DEFLATED:
         strong = any(signal["probability"] >= FINDING for signal in facts.signals)
-        why = " A few huge effects among relatives do that, and the signals do not suffer from it."
+        why = " A few huge effects among relatives can do that."
         text = f"Genomic inflation is {inflation:.2f}, so the p-values of other loci may be too cautious."
         yield Check(Level.CAUTION, text + why * bool(strong and facts.tests["individuals_in_blocks"]))
     elif inflation and not any("inflation" in caution for caution in cautions):
@@ -151,6 +158,7 @@ def checks(facts: Facts) -> list[Check]:
     """The gravest first."""
     kinds = [
         (_convergence, True),
+        (_grid, facts.grid),
         (_choice, True),
         (_structure, facts.K > 1),
         (_association, facts.labelled),
