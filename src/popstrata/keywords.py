@@ -16,6 +16,7 @@ from popstrata.settings import AssignOptions, PairOptions, Resources, Settings, 
 from popstrata.simulation import Scenario
 
 PathLike = str | os.PathLike[str]
+Names = str | Sequence[str]
 _Keywords, _Returned = ParamSpec("_Keywords"), TypeVar("_Returned")
 
 
@@ -56,20 +57,42 @@ class _Output:
     overwrite: bool = False
 
 
+def _as_in(kind: Any, name: str) -> Any:
+    """A field with the default and the help of another."""
+    entry = kind.__dataclass_fields__[name]
+    return option(entry.default, entry.metadata["help"])
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Memory:
+    memory: str | int | None = _as_in(Resources, "memory")
+    quiet: bool = _as_in(Resources, "quiet")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Threads(_Memory):
+    threads: int | None = _as_in(Resources, "threads")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Labels(Sheets):
+    """Python takes more kinds of value than a command line can."""
+
+    labels: Any = None
+    pheno: PathLike | None = _as_in(Sheets, "pheno")  # type: ignore[assignment]
+
+
 # Fields come in the reverse order of the bases, so the positional ones are last here.
 @dataclass(frozen=True, kw_only=True)
-class RunKeywords(_Output, Resources, ReadOptions, Settings, Sheets, Candidates, _Genotypes):  # type: ignore[misc]
+class RunKeywords(_Output, Resources, ReadOptions, Settings, _Labels, Candidates, _Genotypes):  # type: ignore[misc]
     K: int | str | Iterable[int] = AUTO  # type: ignore[assignment]
-    labels: Any = None
-    pheno: PathLike | None = option(
-        None, "a sheet of case/control labels (default: those in the genotype file)"
-    )  # type: ignore[assignment]
     covar: Any = option(None, "covariates: a sheet, or an array or DataFrame with a row for each individual")
-    covar_name: str | Sequence[str] | None = option(None, "its columns (default: all but IDs and labels)")  # type: ignore[assignment]
+    covar_name: Names | None = _as_in(Sheets, "covar_name")  # type: ignore[assignment]
+    covar_categorical: Names | None = _as_in(Sheets, "covar_categorical")  # type: ignore[assignment]
     populations: Any = option(None, "known sampling groups: a sheet, or a name for each individual")
     recessive: Any = option(None, "recessive or null alleles: a sheet, or an allele for each locus")
     reference: Any = option(None, "for each individual, whether its group is its population")
-    expected_set_size: float | Sequence[float] = option(2.0, "η: a set's mean size; one, or one a population")  # type: ignore[assignment]
+    expected_set_size: float | Sequence[float] = _as_in(Settings, "expected_set_size")  # type: ignore[assignment]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,15 +111,21 @@ class _NewIndividuals(_Genotypes, _Folder):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AssignKeywords(Resources, ReadOptions, AssignOptions, _NewIndividuals):
+class AssignKeywords(_Threads, ReadOptions, AssignOptions, _NewIndividuals):
     overwrite: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
-class ImportKeywords(_Output, Resources, ReadOptions, Sheets, _Genotypes):
-    labels: Any = None
+class ImportKeywords(_Output, _Memory, ReadOptions, _Labels, _Genotypes):
+    pass
 
 
 @dataclass(frozen=True, kw_only=True)
 class SimulateKeywords(_Output, Scenario):
     seed: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class DemoKeywords(_Output, _Threads):
+    seed: int = 1
+    no_report: bool = _as_in(Resources, "no_report")

@@ -50,7 +50,9 @@ def _fst(facts: Facts) -> dict[str, list[str]]:
     known = fst[np.tri(facts.K, k=-1, dtype=bool) & np.isfinite(fst)]
     places = 4 if known.max(initial=0) < 0.01 else 3
     return {
-        f"{'Fst ' * (not k)}to\xa0{k + 1}": [decimal(x, places) * (row > k) for row, x in enumerate(fst[:, k])]
+        f"{'Fst ' * (not k)}to\xa0{k + 1}": [
+            decimal(x, places) * (row > k) for row, x in enumerate(fst[:, k])
+        ]
         for k in range((facts.K - 1) * bool(known.size))
     }
 
@@ -76,7 +78,9 @@ def _sizes(facts: Facts) -> Iterator[Html]:
         return
     yield _by_population(columns, facts.K, caption)
     if fst:
-        yield tag("details", tag("summary", "Fst between the populations"), _by_population(fst, facts.K, meaning))
+        yield tag(
+            "details", tag("summary", "Fst between the populations"), _by_population(fst, facts.K, meaning)
+        )
 
 
 def _groups(facts: Facts) -> Html:
