@@ -15,6 +15,7 @@ import pandas as pd
 import popstrata
 from benchmarks.field.measuring import FIRST_SEED, POPSTRATA, Bench, Row, command
 from popstrata.formats.result_tables import write_table
+from popstrata.simulation import write_study
 
 INDIVIDUALS, LOCI, CHROMOSOMES, GROUPS = 800, 2000, 22, 30
 
@@ -61,8 +62,9 @@ def _folders(bench: Bench) -> Iterator[tuple[str, Path]]:
     small = bench.inputs / f"report_{INDIVIDUALS}x{LOCI}"
     if not (small / "summary.json").exists():
         study = popstrata.simulate(seed=FIRST_SEED, individuals=INDIVIDUALS, loci=LOCI, max_set_size=2)
+        bed = write_study(study, bench.inputs / "report_study")
         options = {"K": 2, "seed": FIRST_SEED, "quiet": True, "no_report": True, "overwrite": True}
-        popstrata.run(study.genotypes, labels=study.labels, out=small, **options)
+        popstrata.run(bed, out=small, **options)
     for individuals, loci in ((INDIVIDUALS, LOCI), (INDIVIDUALS, 10**6 // scale), (500_000 // scale, LOCI)):
         folder = bench.inputs / f"report_{individuals}x{loci}"
         if not folder.exists():

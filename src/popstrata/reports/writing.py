@@ -50,6 +50,10 @@ def _pdf(figure: Figure) -> bytes:
     """Unlike `savefig`, the canvas draws once and takes no notice of the user's settings for saving."""
     file = io.BytesIO()
     figure.set_dpi(_DOTS_IN_PDF)
+    # Clouds drawn one after another share a canvas. Panel by panel, each would keep a page of pixels.
+    for cloud in [line for ax in figure.axes for line in ax.lines if line.get_rasterized()]:
+        cloud.remove()
+        figure.add_artist(cloud).set_zorder(-1)
     FigureCanvasPdf(figure).print_pdf(file, metadata={"Creator": MARK, "CreationDate": None})
     return file.getvalue()
 

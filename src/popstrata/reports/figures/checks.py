@@ -57,7 +57,7 @@ def traces(facts: Facts, given: Given) -> Figure:
     shown = {
         f"Log-likelihood of the {what}, less its mean": [(draws(name) - draws(name).mean(), greys)]
         for name, what in (("log_likelihood", "genotypes"), ("label_log_likelihood", "labels"))
-        if name in table
+        if name == "log_likelihood" or (facts.labelled and name in table)
     }
     if facts.K > 1:
         shown["Each population's share of the sample"] = [
