@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.optimize import linear_sum_assignment
 
 from popstrata.driver.stream import ChunkStream, Layout
-from popstrata.formats.source import ReadOptions
+from popstrata.formats.read_options import ReadOptions
 from popstrata.importing import write_store
 from popstrata.point import PointFit, bytes_needed, first_guesses, rough_fit
 from popstrata.point.profile import pooled_frequencies, profile
@@ -142,6 +142,14 @@ def test_guesses_agree_where_structure_is_clear_and_scatter_where_it_is_not():
     assert clear.shape == (3, 3, 150)
     assert max(error(guess, truth) for guess in clear) < 0.08
     assert error(*unclear[1:]) > 2 * error(*clear[1:])
+
+
+@pytest.mark.parametrize(("gain", "converged"), [(2.0, False), (0.05, True)])
+def test_many_loci_do_not_end_a_fit_that_still_climbs(gain, converged):
+    fit = started(stream_of(source_of(admixed(**KINDS["snps"])[0])))
+    fit.step()
+    fit.live_arrays()["recent"][:] = np.linspace(-gain, 0, 4) - 2e8
+    assert fit.converged == converged
 
 
 def test_a_rough_fit_gains_most_of_what_there_is():
