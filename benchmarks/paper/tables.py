@@ -1,6 +1,5 @@
 """The results as Markdown. Whatever has not been run yet shows as a dash."""
 
-
 import pandas as pd
 
 from benchmarks.markdown import markdown_table

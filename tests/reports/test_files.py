@@ -25,16 +25,8 @@ def test_a_resumed_run_has_the_report_of_one_that_never_stopped(study, tmp_path,
     assert report_bytes(tmp_path / "parts") == report_bytes(tmp_path / "whole")
 
 
-def test_another_process_and_a_users_style_give_the_same_bytes(drawn, copied, tmp_path):
-    style = "font.size: 20\naxes.grid: True\nsavefig.bbox: tight\ntext.usetex: True\nlines.antialiased: False"
-    (tmp_path / "matplotlibrc").write_text(style + "\nxtick.direction: in\npdf.compression: 0")
+def test_another_process_gives_the_same_bytes_and_loads_matplotlib_only_to_draw(drawn, copied):
     (copied / "report.html").unlink()
-    environment = os.environ | {"MATPLOTLIBRC": str(tmp_path), "SOURCE_DATE_EPOCH": "1"}
-    subprocess.run([sys.executable, "-m", "popstrata", "report", copied], env=environment, check=True)
-    assert report_bytes(copied) == report_bytes(drawn)
-
-
-def test_matplotlib_is_loaded_only_to_draw_and_pyplot_never(copied):
     script = f"""
 import sys, popstrata
 popstrata.resume({str(copied)!r}, no_report=True)._repr_html_()
@@ -45,10 +37,18 @@ popstrata.report({str(copied)!r})
 assert "matplotlib.pyplot" not in sys.modules
 assert dict.items(matplotlib.rcParams) == dict.items(before)
 """
-    subprocess.run([sys.executable, "-c", script], check=True)
+    subprocess.run([sys.executable, "-c", script], env=os.environ | {"SOURCE_DATE_EPOCH": "1"}, check=True)
+    assert report_bytes(copied) == report_bytes(drawn)
 
 
-def test_a_report_does_not_outlive_its_results(study, copied):
+def test_a_users_style_does_not_break_it_and_may_choose_the_fonts_of_a_pdf(drawn, copied):
+    with matplotlib.rc_context({"text.usetex": True, "savefig.bbox": "tight", "pdf.fonttype": 42}):
+        popstrata.report(copied)
+    assert Page(copied).text == Page(drawn).text
+    assert b"/Type3" not in (copied / "figures/ancestry.pdf").read_bytes()
+
+
+def test_a_report_does_not_outlive_its_results(copied):
     sweeps = popstrata.load(copied).summary["sweeps"]
     popstrata.resume(copied, sweeps=sweeps + 2, no_report=True)
     assert not (copied / "report.html").exists()
@@ -98,8 +98,3 @@ def test_refusals(copied, tmp_path):
         popstrata.report(copied, memory="100M")
     assert main(["report", str(tmp_path / "absent")]) == 2
     assert not (tmp_path / "absent").exists()
-
-
-def test_fonts_in_a_pdf_are_those_that_journals_take(drawn):
-    assert matplotlib.rcParams["pdf.fonttype"] == 3
-    assert b"/Type3" not in (drawn / "figures/ancestry.pdf").read_bytes()

@@ -15,14 +15,18 @@ from popstrata.settings import Resources
 
 log = logging.getLogger("popstrata")
 
-_FOR_DRAWING = 80 * 2**20  # matplotlib, pandas and a canvas, beyond what every budget leaves for writing
+# For matplotlib, pandas and a small canvas, beyond what every budget leaves for writing; and for taller ones.
+_MEGABYTES, _EACH_PANEL, _EACH_ROW_OF_BARS = 80, 15, 3
 
 
 def _bytes_needed(summary: dict[str, Any]) -> int:
-    K = max([summary["K"], *summary.get("grid", [])])
-    return int(
-        _FOR_DRAWING + 64 * summary["loci"] * bool(summary["cases"]) + summary["individuals"] * (150 + 16 * K)
+    grid, labelled = summary.get("grid", []), bool(summary["cases"])
+    panels, rows = min(summary["K"] - 1, 5) * labelled, min(max(len(grid), len(summary["modes"])), 30)
+    drawing = (_MEGABYTES + max(_EACH_PANEL * panels, _EACH_ROW_OF_BARS * rows)) * 2**20
+    tables = 64 * summary["loci"] * labelled + summary["individuals"] * (
+        150 + 16 * max([summary["K"], *grid])
     )
+    return int(drawing + tables)
 
 
 def draw_report(folder: Path, resources: Resources) -> Path:

@@ -79,8 +79,8 @@ def decimal(value: float | None, places: int = 2) -> str:
 
 def significant(value: float) -> str:
     """Two digits of a positive number."""
-    places = 1 - math.floor(math.log10(value)) if 0 < value < math.inf else 0
-    return decimal(round(value, places), max(places, 0))
+    value = float(f"{value:.2g}")
+    return decimal(value, max(0, 1 - math.floor(math.log10(value))) if 0 < value < math.inf else 0)
 
 
 def percent(share: float) -> str:
