@@ -1,8 +1,10 @@
 """When a report is written, and that it never costs the results or a user's files."""
 
+import os
 import subprocess
 import sys
 
+import matplotlib
 import pytest
 
 import popstrata
@@ -23,7 +25,8 @@ def test_a_resumed_run_has_the_report_of_one_that_never_stopped(study, tmp_path,
     assert report_bytes(tmp_path / "parts") == report_bytes(tmp_path / "whole")
 
 
-def test_matplotlib_is_loaded_only_to_draw_and_pyplot_never(copied):
+def test_another_process_gives_the_same_bytes_and_loads_matplotlib_only_to_draw(drawn, copied):
+    (copied / "report.html").unlink()
     script = f"""
 import sys, popstrata
 popstrata.resume({str(copied)!r}, no_report=True)._repr_html_()
@@ -34,10 +37,18 @@ popstrata.report({str(copied)!r})
 assert "matplotlib.pyplot" not in sys.modules
 assert dict.items(matplotlib.rcParams) == dict.items(before)
 """
-    subprocess.run([sys.executable, "-c", script], check=True)
+    subprocess.run([sys.executable, "-c", script], env=os.environ | {"SOURCE_DATE_EPOCH": "1"}, check=True)
+    assert report_bytes(copied) == report_bytes(drawn)
 
 
-def test_a_report_does_not_outlive_its_results(study, copied):
+def test_a_users_style_does_not_break_it_and_may_choose_the_fonts_of_a_pdf(drawn, copied):
+    with matplotlib.rc_context({"text.usetex": True, "savefig.bbox": "tight", "pdf.fonttype": 42}):
+        popstrata.report(copied)
+    assert Page(copied).text == Page(drawn).text
+    assert b"/Type3" not in (copied / "figures/ancestry.pdf").read_bytes()
+
+
+def test_a_report_does_not_outlive_its_results(copied):
     sweeps = popstrata.load(copied).summary["sweeps"]
     popstrata.resume(copied, sweeps=sweeps + 2, no_report=True)
     assert not (copied / "report.html").exists()

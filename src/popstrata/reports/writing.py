@@ -8,6 +8,7 @@ from pathlib import Path
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.backends.backend_pdf import FigureCanvasPdf
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from PIL import Image, PngImagePlugin
 
 from popstrata.files import remove_partials, written_whole
@@ -28,16 +29,31 @@ def _png(image: Image.Image, level: int) -> bytes:
 
 
 def _pixels(figure: Figure) -> Image.Image:
+    for text in figure.findobj(Text):
+        text.set_usetex(False)  # whatever the user's matplotlibrc says, a run must not need LaTeX
     content, size = FigureCanvasAgg(figure).print_to_buffer()  # type: ignore[no-untyped-call]
     image = Image.frombytes("RGB", size, content, "raw", "RGBX")
     image.info["dpi"] = figure.dpi, figure.dpi
     return image
 
 
+def _with_palette(image: Image.Image) -> Image.Image:
+    """A third of the size. The paper's colour is averaged with its neighbours, so it is set back to white."""
+    small = image.quantize(method=Image.Quantize.FASTOCTREE)
+    colours, paper = small.getpalette() or [], 3 * small.crop((0, 0, 1, 1)).tobytes()[0]
+    colours[paper : paper + 3] = 255, 255, 255
+    small.putpalette(colours)
+    return small
+
+
 def _pdf(figure: Figure) -> bytes:
     """Unlike `savefig`, the canvas draws once and takes no notice of the user's settings for saving."""
     file = io.BytesIO()
     figure.set_dpi(_DOTS_IN_PDF)
+    # Clouds drawn one after another share a canvas. Panel by panel, each would keep a page of pixels.
+    for cloud in [line for ax in figure.axes for line in ax.lines if line.get_rasterized()]:
+        cloud.remove()
+        figure.add_artist(cloud).set_zorder(-1)
     FigureCanvasPdf(figure).print_pdf(file, metadata={"Creator": MARK, "CreationDate": None})
     return file.getvalue()
 
@@ -59,11 +75,11 @@ class _Writer:
         self.written.add(path)
 
     def figure(self, name: str, figure: Figure) -> bytes:
-        """The page's copy has 256 colours, which makes it a third of the size."""
+        """Save it, and return the page's copy."""
         image = _pixels(figure)
         self.write(self._folder / FIGURES / f"{name}.png", lambda: _png(image, 3))
         self.write(self._folder / FIGURES / f"{name}.pdf", lambda: _pdf(figure))
-        return _png(image.quantize(method=Image.Quantize.FASTOCTREE), 6)
+        return _png(_with_palette(image), 6)
 
 
 def write_report(folder: Path) -> None:
