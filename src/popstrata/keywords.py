@@ -7,7 +7,7 @@ import inspect
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, Protocol
 
 from popstrata.candidates import AUTO, Candidates
 from popstrata.formats import ReadOptions
@@ -17,12 +17,13 @@ from popstrata.simulation import Scenario
 
 PathLike = str | os.PathLike[str]
 Names = str | Sequence[str]
-_Keywords, _Returned = ParamSpec("_Keywords"), TypeVar("_Returned")
 
 
-def takes(
-    keywords: Callable[_Keywords, object],
-) -> Callable[[Callable[..., _Returned]], Callable[_Keywords, _Returned]]:
+class _Decorator[**Keywords](Protocol):
+    def __call__[Returned](self, function: Callable[..., Returned], /) -> Callable[Keywords, Returned]: ...
+
+
+def takes[**Keywords](keywords: Callable[Keywords, object]) -> _Decorator[Keywords]:
     """Spell out a function's `**options` as the fields of a dataclass."""
 
     def spell_out(function: Any) -> Any:
@@ -84,7 +85,7 @@ class _Labels(Sheets):
 
 # Fields come in the reverse order of the bases, so the positional ones are last here.
 @dataclass(frozen=True, kw_only=True)
-class RunKeywords(_Output, Resources, ReadOptions, Settings, _Labels, Candidates, _Genotypes):  # type: ignore[misc]
+class RunKeywords(_Output, Resources, ReadOptions, Settings, _Labels, Candidates, _Genotypes):
     K: int | str | Iterable[int] = AUTO  # type: ignore[assignment]
     covar: Any = option(None, "covariates: a sheet, or an array or DataFrame with a row for each individual")
     covar_name: Names | None = _as_in(Sheets, "covar_name")  # type: ignore[assignment]

@@ -71,7 +71,7 @@ def test_large_tables_are_cut_down_but_keep_every_peak(copied):
 
     before = len(result.locus_quality)
     kept = popstrata.load(copied)
-    popstrata.resume(copied)
+    lengthen(copied, individuals=10, loci=70_000)
     assert len(pickle.loads(pickle.dumps(kept)).locus_quality) == before
 
 

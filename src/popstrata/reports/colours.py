@@ -39,7 +39,7 @@ def palette(count: int) -> tuple[str, ...]:
     """Okabe and Ito's colours, and then each time the one that is farthest from all others in any vision."""
     chosen = _OKABE_ITO[:count]
     if count > len(chosen):
-        levels = np.indices((18, 18, 18)).reshape(3, -1).T * 15.0
+        levels: F64 = 15 * np.indices((18, 18, 18), np.float64).reshape(3, -1).T
         lightness, *hue = _seen(levels)[0].T
         for values, (low, high) in ((lightness, _LIGHTNESS), (np.hypot(*hue), _CHROMA)):
             levels[(values < low) | (values > high)] = np.nan

@@ -149,7 +149,8 @@ class Scan:
             name: Track(self.genome, _CELLS_A_UNIT if self.has_tests else 100) for name in self._columns
         }
         near = np.concatenate([np.zeros(0, np.int64), *(region.around for region in self.genome.regions)])
-        nearby, best = [], []
+        nearby = []
+        best: list[pd.DataFrame] = []
         described = ["locus", "chromosome", "position", "effect_allele", "frequency", "beta", "se", "p_het"]
         for block in facts.result.blocks("association", "|".join([*described, *self._columns.values()])):
             for name, track in self.tracks.items():

@@ -54,7 +54,7 @@ def _pdf(figure: Figure) -> bytes:
     for cloud in [line for ax in figure.axes for line in ax.lines if line.get_rasterized()]:
         cloud.remove()
         figure.add_artist(cloud).set_zorder(-1)
-    FigureCanvasPdf(figure).print_pdf(file, metadata={"Creator": MARK, "CreationDate": None})
+    FigureCanvasPdf(figure).print_pdf(file, metadata={"Creator": MARK, "CreationDate": None})  # type: ignore[no-untyped-call]
     return file.getvalue()
 
 

@@ -23,6 +23,7 @@ from popstrata.reports.figures.canvas import (
     inches_of,
     legible,
     spaced,
+    styled,
 )
 from popstrata_kernels.arrays import F32
 
@@ -89,7 +90,7 @@ def _legend(ax: Axes, K: int) -> None:
         spacing = {"handlelength": 0.9, "handletextpad": 0.4, "columnspacing": 1.1, "borderpad": 0}
         place = {"loc": "lower left", "bbox_to_anchor": (0, 1.03), "borderaxespad": 0.1}
         font = {"prop": {"family": FONT, "size": SIZE}, "labelcolor": INK}
-        ax.legend(keys, names, ncols=min(K, _LEGEND_COLUMNS), frameon=False, **spacing | place | font)
+        ax.legend(keys, names, ncols=min(K, _LEGEND_COLUMNS), frameon=False, **styled(spacing | place | font))
 
 
 def _layout(arrangement: Arrangement, K: int, height: float, right: float) -> Layout:
@@ -117,9 +118,9 @@ def rows_of_bars(
     for ax, memberships, (left, right) in zip(panels, fits, names, strict=False):
         arrangement.draw(ax, memberships)
         ax.set_yticks([])
-        beside = {"transform": ax.transAxes, "va": "center"} | TEXT
+        beside = styled(TEXT, transform=ax.transAxes, va="center")
         ax.text(-0.012, 0.5, left, ha="right", **beside)
-        ax.text(1.012, 0.5, right, **beside | {"fontsize": SIZE - 1})
+        ax.text(1.012, 0.5, right, **styled(beside, fontsize=SIZE - 1))
     arrangement.label(panels[-1])
     _legend(panels[0], K)
     return figure_of(panels)

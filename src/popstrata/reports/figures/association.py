@@ -26,6 +26,7 @@ from popstrata.reports.figures.canvas import (
     note,
     number,
     spaced,
+    styled,
 )
 from popstrata.reports.genome import LINEAR_UP_TO, Genome, Scan
 
@@ -80,7 +81,7 @@ def _genome_axis(ax: Axes, genome: Genome, labelled: bool) -> str:
     names, style = legible([name.removeprefix("chr") for name in genome.chromosomes], 12)
     centres, widths = (genome.starts + genome.ends) / 2, [inches_of(name, SIZE - 1) + 0.01 for name in names]
     shown = spaced(centres * inches_across(ax) / (last - first), np.array(widths), -np.arange(len(names)))
-    ax.set_xticks(centres[shown], [names[i] for i in shown], **style | {"fontsize": SIZE - 1})
+    ax.set_xticks(centres[shown], [names[i] for i in shown], **styled(style, fontsize=SIZE - 1))
     return "Chromosome"
 
 
@@ -181,7 +182,7 @@ def _odds_ratios(ax: Axes, facts: Facts, signal: int) -> None:
     ax.set_xticks(ticks, [f"{tick:,g}" for tick in ticks])
     ax.xaxis.set_minor_locator(NullLocator())
     names, style = _genotypes(facts, signal)
-    ax.set_yticks(y, names, **style | {"fontsize": SIZE - 0.5})
+    ax.set_yticks(y, names, **styled(style, fontsize=SIZE - 0.5))
     ax.set(xlim=(low, high), ylim=(len(rows) - 0.4, -0.6))
     describe(ax, "Risk by genotype", "Odds ratio, with 95% interval")
 

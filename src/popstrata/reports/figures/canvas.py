@@ -31,6 +31,10 @@ MOST_VECTOR_MARKS = 2500
 Given = Axes | Sequence[Axes] | Array | None
 
 
+def styled(style: dict[str, Any], **changes: Any) -> dict[str, Any]:
+    return style | changes
+
+
 class Picture(Figure):
     """A figure that a notebook shows even if pyplot was never imported."""
 
@@ -59,7 +63,7 @@ class Layout:
             ax.spines[["top", "right"]].set_visible(False)
             ax.spines[["left", "bottom"]].set(visible=True, color=GREY, linewidth=0.6)
             ax.grid(False)
-            marks = {"color": GREY, "length": 2.5, "width": 0.6, "pad": 2}
+            marks: dict[str, Any] = {"color": GREY, "length": 2.5, "width": 0.6, "pad": 2}
             ax.tick_params(labelsize=SIZE - 0.5, labelcolor=INK, labelfontfamily=FONT, **marks)
             for axis in (ax.xaxis, ax.yaxis):
                 number(axis)
@@ -68,7 +72,8 @@ class Layout:
     def _new(self, count: int) -> list[Axes]:
         rows = -(-count // len(self.columns))
         tall = self.top + rows * (self.height + self.down) - self.down + self.bottom
-        figure = Picture((self.width, tall), DOTS_AN_INCH, facecolor="white", layout="none")
+        figure = Picture((self.width, tall), DOTS_AN_INCH, facecolor="white")
+        figure.set_layout_engine("none")
         room = self.width - self.left - self.right - self.across * (len(self.columns) - 1)
         widths = np.array(self.columns) * room / sum(self.columns)
         panels = []
@@ -142,18 +147,18 @@ def legible(texts: Sequence[str], most: int = 28) -> tuple[list[str], dict[str, 
 def describe(ax: Axes, title: str = "", x: str = "", y: str = "") -> None:
     (title, x, y), style = legible([title, x, y], 90)
     if title:
-        ax.set_title(title, loc="left", y=1, pad=5, **style | {"fontsize": SIZE + 0.5})
+        ax.set_title(title, loc="left", y=1, pad=5, **styled(style, fontsize=SIZE + 0.5))
     ax.set_xlabel(x, labelpad=3, **style)
     ax.set_ylabel(y, labelpad=3, **style)
 
 
 def note(ax: Axes, text: str) -> None:
-    ax.text(0.5, 0.3, text, transform=ax.transAxes, ha="center", va="center", **TEXT | {"color": GREY})
+    ax.text(0.5, 0.3, text, transform=ax.transAxes, ha="center", va="center", **styled(TEXT, color=GREY))
 
 
 def dots(ax: Axes, x: Any, y: Any, colour: str, size: float = 2.6, **style: Any) -> None:
     """A line without segments, because its markers are stamped far faster than a scatter's."""
-    plain = {"marker": "o", "markeredgewidth": 0, "rasterized": len(x) > MOST_VECTOR_MARKS}
+    plain: dict[str, Any] = {"marker": "o", "markeredgewidth": 0, "rasterized": len(x) > MOST_VECTOR_MARKS}
     ax.plot(x, y, linestyle="none", color=colour, markersize=size, **plain | style)
 
 

@@ -8,6 +8,7 @@ from importlib.resources import files
 from matplotlib.figure import Figure
 
 from popstrata.reports import FIGURES, MARK
+from popstrata.reports.facts import Facts
 from popstrata.reports.figures.canvas import WIDTH
 from popstrata.reports.figures.plots import Plots
 from popstrata.reports.page import loci, opening, populations, soundness
@@ -43,7 +44,7 @@ class Page:
 
     def __init__(self, result: Result, save: Callable[[str, Figure], bytes]) -> None:
         self.plot, self._save, self._figures = Plots(result), save, 0
-        self.facts = self.plot.facts
+        self.facts: Facts = self.plot.facts
 
     def _guarded(self, what: str, make: Callable[[], Html]) -> Html:
         """One part that fails leaves the others standing, and says so in its place."""
