@@ -88,7 +88,7 @@ def test_a_pages_examples_run(page, request):
     if "distributed" in code:
         distributed = names["distributed"] = pytest.importorskip("distributed")
         local = {"n_workers": 1, "processes": False, "dashboard_address": None, "host": "127.0.0.1"}
-        names["cluster"] = distributed.LocalCluster(**local)
+        names["cluster"] = distributed.LocalCluster(protocol="tcp", **local)
         request.addfinalizer(names["cluster"].close)
     run_page(page, names)
 

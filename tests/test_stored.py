@@ -1,7 +1,8 @@
 """Run folders written by each released format version must always open, whole, and resume.
 
 Each archive holds 60 sweeps of both methods on 50 simulated individuals and 12 loci. From version 2 they
-have missing calls and a scan of pairs, and the default method has a covariate. Never make one again.
+have missing calls and a scan of pairs, and the default method has a covariate. In version 3 it is
+admixed, and there are a point estimate and a grid too. Never make one again.
 """
 
 import shutil
@@ -42,6 +43,17 @@ def test_an_old_folder_opens_and_resumes(archive, method, tmp_path):
     assert popstrata.resume(folder, sweeps=70).summary["resumed_at"] == [60]
     assert not (folder / checkpoint.NEWEST).with_suffix(".damaged").exists()
     assert popstrata.run(folder / "genotypes.h5", K=1, sweeps=4).summary["cases"] == old.summary["cases"]
+
+
+@pytest.mark.parametrize("kind", ["point", "grid"])
+def test_an_old_point_estimate_or_grid_is_written_again_from_its_checkpoints(kind, tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("stored") / "version3.zip", tmp_path)
+    old = popstrata.load(tmp_path / kind)
+    assert list(old.by_K) == ([1, 2] if kind == "grid" else [])
+    (tmp_path / kind / "summary.json").unlink()
+    again = popstrata.resume(tmp_path / kind)
+    assert memberships(again) == pytest.approx(memberships(old), abs=1e-4)
+    assert not again.summary["resumed_at"]
 
 
 def test_a_users_file_in_an_old_folder_is_not_taken_for_a_newer_table(tmp_path):
