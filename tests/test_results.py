@@ -222,5 +222,7 @@ def test_the_demo_finds_what_it_planted(capsys):
     assert main(["demo"]) == 0
     report = capsys.readouterr().out.splitlines()
     assert float(report[0].split(": ")[1].split("%")[0]) > 85
-    for line in report[1:]:
+    assert len(report) == 4
+    assert report[3].startswith("Add --out")
+    for line in report[1:3]:
         assert line.split("set is ")[1].split(", and")[0] == line.split("found ")[1].split(" (")[0]
