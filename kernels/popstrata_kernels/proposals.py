@@ -220,6 +220,8 @@ def _propose(
 
 @kernel
 def propose_signals(
+    first: int,
+    last: int,
     keys: U64,
     sweep: int,
     prior: SignalPrior,
@@ -232,9 +234,9 @@ def propose_signals(
 
     Where there is nothing to try, the ratio is minus infinity and the proposal is the signal itself.
     """
-    n_chains, n_slots, _ = signals.shape
+    n_slots = signals.shape[1]
     birth_chance = min(BIRTHS_PER_SWEEP / n_slots, 1.0)
-    for chain in range(n_chains):
+    for chain in range(first, last):
         stream = open_stream(keys[chain], sweep, wide(PROPOSAL_SITE))
         own, chances = candidates.signals[chain], candidates.chances[chain]
         for slot in range(n_slots):

@@ -5,6 +5,7 @@
 Summing over populations lets a signal change without waiting for the individuals it explains to move.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +14,9 @@ from popstrata_kernels import maths
 from popstrata_kernels.arrays import F32, F64
 from popstrata_kernels.jit import allocating, inlined, subroutine
 
-_ONE = np.float32(1)
-_LOWEST_LOGIT = np.float32(-25)
+_ZERO, _ONE = np.float32(0), np.float32(1)
+_LONGEST_ODDS = np.float32(math.exp(25))
+_LEAST_KEPT, _MOST_KEPT = np.float32(1e-30), np.float32(1e30)  # far past where a chance can tell
 
 
 class Labels(NamedTuple):
@@ -28,19 +30,28 @@ class Fit(NamedTuple):
 
     sign: F32
     weights: F32  # [population, individual] P(population | genotypes)
-    logits: F32  # [population, individual]
+    odds: F32  # [population, individual] against the own label
     chances: F32  # [population, individual] P(own label | population), 1 if unlabelled
     scale: F64  # [population] how much of `effect` each population gets
     effect: F32  # [individual] the change being tried
+    factors: F32  # [individual] what that change does to the odds
     mixture: F32  # [individual]
     gradient: F32  # [individual]
     information: F32  # [individual]
 
 
 @inlined
-def _chance(sign: np.float32, logit: np.float32) -> np.float32:
-    against = maths.exp(-max(sign * logit, _LOWEST_LOGIT))
-    return np.float32(_ONE / (_ONE + against * sign * sign))
+def _chance(sign: np.float32, odds: np.float32) -> np.float32:
+    return np.float32(_ONE / (_ONE + min(odds, _LONGEST_ODDS) * sign * sign))
+
+
+@subroutine
+def _fill_factors(fit: Fit, scale: np.float32) -> None:
+    """Populations with the same scale share these, so most moves take one exponential an individual."""
+    for n in range(fit.sign.size):
+        fit.factors[n] = -scale * fit.sign[n] * fit.effect[n]
+    for n in range(fit.sign.size):
+        fit.factors[n] = maths.exp(fit.factors[n])
 
 
 @subroutine
@@ -51,13 +62,16 @@ def set_scope(fit: Fit, scope: int, amount: float) -> None:
 
 @subroutine
 def apply_effect(fit: Fit) -> None:
+    filled = _ZERO
     for k in range(fit.scale.size):
-        scale, logits, chances = np.float32(fit.scale[k]), fit.logits[k], fit.chances[k]
+        scale, odds, chances = np.float32(fit.scale[k]), fit.odds[k], fit.chances[k]
         if scale:
-            for n in range(logits.size):
-                logits[n] += scale * fit.effect[n]
-            for n in range(logits.size):
-                chances[n] = _chance(fit.sign[n], logits[n])
+            if scale != filled:
+                _fill_factors(fit, scale)
+                filled = scale
+            for n in range(odds.size):
+                odds[n] = min(max(odds[n] * fit.factors[n], _LEAST_KEPT), _MOST_KEPT)
+                chances[n] = _chance(fit.sign[n], odds[n])
 
 
 @subroutine
@@ -65,11 +79,15 @@ def _mix(fit: Fit) -> None:
     """Set mixture to P(own label) with the effect added, and gradient to its slope in the signed effect."""
     for n in range(fit.sign.size):
         fit.mixture[n], fit.gradient[n] = 0, 0
+    filled = _ZERO
     for k in range(fit.scale.size):
-        scale, weights, logits = np.float32(fit.scale[k]), fit.weights[k], fit.logits[k]
+        scale, weights, odds = np.float32(fit.scale[k]), fit.weights[k], fit.odds[k]
         if scale:
+            if scale != filled:
+                _fill_factors(fit, scale)
+                filled = scale
             for n in range(weights.size):
-                chance = _chance(fit.sign[n], logits[n] + scale * fit.effect[n])
+                chance = _chance(fit.sign[n], odds[n] * fit.factors[n])
                 fit.mixture[n] += weights[n] * chance
                 fit.gradient[n] += weights[n] * chance * (_ONE - chance)
         else:
@@ -100,12 +118,13 @@ def differentiate(fit: Fit) -> None:
 def start_fit(labels: Labels, weights: F32, baselines: F64, chances: F32) -> Fit:
     """The fit with no signal. `chances` is used in place."""
     n_populations, n_individuals = weights.shape
-    logits, rows = np.empty_like(weights), np.zeros((4, n_individuals), np.float32)
+    odds, rows = np.empty_like(weights), np.zeros((5, n_individuals), np.float32)
     for k in range(n_populations):
         for n in range(n_individuals):
-            logits[k, n] = np.float32(baselines[k]) + labels.offset[n]
-    fit = Fit(
-        labels.sign, weights, logits, chances, np.ones(n_populations), rows[0], rows[1], rows[2], rows[3]
-    )
-    apply_effect(fit)
-    return fit
+            odds[k, n] = -labels.sign[n] * (np.float32(baselines[k]) + labels.offset[n])
+        for n in range(n_individuals):
+            odds[k, n] = maths.exp(odds[k, n])
+        for n in range(n_individuals):
+            chances[k, n] = _chance(labels.sign[n], odds[k, n])
+    scale = np.ones(n_populations)
+    return Fit(labels.sign, weights, odds, chances, scale, rows[0], rows[1], rows[2], rows[3], rows[4])

@@ -96,8 +96,9 @@ def concentration_with_a_spare_jacobian(right, keys, sweep, prior, report, param
     right(keys, sweep, prior, report, parameters)
 
 
-def births_without_the_proposal_density(right, keys, sweep, prior, candidates, signals, proposed, log_ratios):
-    right(keys, sweep, prior, candidates, signals, proposed, log_ratios)
+def births_without_the_proposal_density(right, *arguments):
+    right(*arguments)
+    prior, _, signals, proposed, log_ratios = arguments[4:]
     births = (signals[..., SIZE] == 0) & (proposed[..., SIZE] > 0)
     log_ratios[births] = prior.log_odds[proposed[births, SCOPE], proposed[births, SIZE]]
 

@@ -9,7 +9,7 @@ from popstrata_kernels.arrays import F32, I64, Array
 from popstrata_kernels.doses import centred_doses
 from popstrata_kernels.planes import Planes
 
-_GENOTYPES_AT_ONCE = 2**20
+_GENOTYPES_AT_ONCE = 2**21
 
 
 class Doses(NamedTuple):

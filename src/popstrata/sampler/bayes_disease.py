@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -108,34 +109,42 @@ class BayesDisease(DiseaseModel):
             # Once the baselines have adapted to a wrongly shared signal, it can hardly be taken back.
             prior = prior._replace(log_odds=prior.log_odds.copy())
             prior.log_odds[self._n_populations :] = -np.inf
-        for step in range(self._rounds * sweep, self._rounds * (sweep + 1)):
-            self._update_once(step, prior)
+        steps = range(self._rounds * sweep, self._rounds * (sweep + 1))
+        self._data.split(
+            len(self.ancestry.keys),
+            partial(self._update_chains, steps, prior if self._shortlist.ready else None),
+            seconds_each=5e-8 * len(steps) * self.ancestry.weights[0].size,
+        )
 
-    def _update_once(self, step: int, prior: SignalPrior | None) -> None:
+    def _update_chains(self, steps: range, prior: SignalPrior | None, first: int, last: int) -> None:
+        """A thread takes its chains through all steps, so threads meet only once a sweep."""
         own, disease, proposals = self.ancestry, self.disease, self.proposals
-        if prior is not None and self._shortlist.ready:
-            candidates, new = self._shortlist.candidates, proposals.signals
-            propose_signals(own.keys, step, prior, candidates, disease.signals, new, proposals.log_ratios)
-            self._pool.fetch(disease.signals[..., LOCI:], new[..., LOCI:])
-        given = (own.keys, step, self.labels, self.centre, own.weights, own.log_sizes, proposals)
-
-        def update(first: int, last: int) -> None:
-            update_disease(first, last, *given, disease, self.label_chances)
-            if prior is not None and self._shortlist.ready and step % _STEPS_A_REGROUPING == 0:
-                regroup(
-                    first,
-                    last,
-                    own.keys,
-                    step,
+        held, new = disease.signals[first:last, :, LOCI:], proposals.signals[first:last, :, LOCI:]
+        for step in steps:
+            given = first, last, own.keys, step
+            if prior is not None:
+                propose_signals(
+                    *given,
                     prior,
-                    self.labels,
-                    own.weights,
-                    proposals,
-                    disease,
-                    self.label_chances,
+                    self._shortlist.candidates,
+                    disease.signals,
+                    proposals.signals,
+                    proposals.log_ratios,
                 )
-
-        self._data.split(len(own.keys), update, seconds_each=5e-8 * own.weights[0].size)
+                self._pool.fetch(first, held, new)
+            update_disease(
+                *given,
+                self.labels,
+                self.centre,
+                own.weights,
+                own.log_sizes,
+                proposals,
+                disease,
+                self.label_chances,
+            )
+            if prior is not None and step % _STEPS_A_REGROUPING == 0:
+                regroup(*given, prior, self.labels, own.weights, proposals, disease, self.label_chances)
+        self._pool.release(first)
 
     def consult(self) -> None:
         """On the memberships and signals of the chain whose signals explain most."""
