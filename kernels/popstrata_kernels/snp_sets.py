@@ -183,10 +183,15 @@ def _gains(controls: F32, cases: F32, share: np.float32, terms: F32) -> None:
     _margins(controls)
     _margins(cases)
     for_case, for_control = np.float32(1) / share, np.float32(1) / (np.float32(1) - share)
-    for i in range(terms.size):
+    # Short loops, because the processor cannot overlap the turns of a long one.
+    own, others = terms[: cases.size], terms[cases.size :]
+    for i in range(own.size):
         inverse = np.float32(1) / (cases[i] + controls[i] + _TINY)
-        of_cases = cases[i] * maths.log(cases[i] * inverse * for_case + _TINY)
-        terms[i] = of_cases + controls[i] * maths.log(controls[i] * inverse * for_control + _TINY)
+        own[i], others[i] = cases[i] * inverse * for_case + _TINY, controls[i] * inverse * for_control + _TINY
+    for i in range(terms.size):
+        terms[i] = maths.log(terms[i])
+    for i in range(own.size):
+        own[i] = cases[i] * own[i] + controls[i] * others[i]
     table = zero = simd.zeros(terms, _LANES)
     for cell in range(_CELLS):
         table = table + simd.load(zero, terms, cell * _LANES)
@@ -232,7 +237,7 @@ def best_snp_sets(
     gains = np.full((n_groups, n_anchors, 2, max_size), -np.inf, np.float32)
     sets = np.full((n_groups, n_anchors, 2, max_size, max_size), -1, np.int32)
     counts = np.empty((n_groups, 2, _SLOTS * _LANES), np.float32)
-    terms, first = np.empty(_SLOTS * _LANES, np.float32), wide(0)
+    terms, first = np.empty(2 * _SLOTS * _LANES, np.float32), wide(0)
     # Smaller sets are filled up with a locus at which everyone is a carrier, at the end of the tile.
     absent = -(-span // _LANES) * _LANES
     tile = np.zeros((columns.shape[1], CLASSES, absent + _LANES), np.uint32)
