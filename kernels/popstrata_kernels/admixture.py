@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from popstrata_kernels import maths, simd
-from popstrata_kernels.arrays import F32, F64, I32, U32
+from popstrata_kernels.arrays import F32, F64, I32, U32, U64
 from popstrata_kernels.bits import index, opaque
 from popstrata_kernels.copies import (
     FIRST,
     FIRST_OTHER,
+    ROWS_A_WORD,
     SECOND,
     SECOND_OTHER,
     TILE,
@@ -24,13 +25,14 @@ from popstrata_kernels.copies import (
     by_row,
     complement,
     own_frequency,
+    rows_of,
+    take_row,
 )
 from popstrata_kernels.jit import allocating, inlined, kernel, subroutine
 from popstrata_kernels.lanes import aligned_zeros
 from popstrata_kernels.masks import HAS_MASKS, where
 from popstrata_kernels.product import on_grid
 
-_ROWS = 64
 _LANES = TILE if HAS_MASKS else 16  # as many as the registers hold
 _MANTISSA_BITS, _MANTISSA, _BITS_OF_ONE, _EXPONENT_OF_ONE = 23, 0x7FFFFF, 0x3F800000, 127
 
@@ -48,21 +50,28 @@ def by_copy(
 
 
 @subroutine
-def _multiply_tile(bits: U32, proportions: F32, frequencies: F32, mantissas: F32, exponents: I32) -> None:
+def _multiply_tile(
+    bits: U32, occupied: U64, proportions: F32, frequencies: F32, mantissas: F32, exponents: I32
+) -> None:
     """The product of all chances. Its exponent is moved aside before it can underflow."""
     for lane in range(0, TILE, _LANES):
         zero, exponent = simd.zeros(mantissas, _LANES), simd.zeros(exponents, _LANES)
         one = product = simd.filled(zero, 1)
-        for row in range(bits.shape[0]):
-            frequency = own_frequency(zero, proportions, lane, frequencies, row)
-            first, second = by_copy(bits, row, frequency, complement(frequency), one, lane)
-            product = product * (first * second)
-            if row % 2:
-                whole = simd.reinterpret(product, exponent)
-                exponent = exponent + (whole >> _MANTISSA_BITS)
-                product = simd.reinterpret((whole & _MANTISSA) | _BITS_OF_ONE, zero)
+        taken = 0
+        for word in range(occupied.shape[0]):
+            rows = rows_of(occupied, word, lane, _LANES)
+            while rows:
+                row, rows = take_row(rows)
+                row += ROWS_A_WORD * word
+                frequency = own_frequency(zero, proportions, lane, frequencies, row)
+                first, second = by_copy(bits, row, frequency, complement(frequency), one, lane)
+                product, taken = product * (first * second), taken + 1
+                if taken % 2 == 0:
+                    whole = simd.reinterpret(product, exponent)
+                    exponent = exponent + (whole >> _MANTISSA_BITS)
+                    product = simd.reinterpret((whole & _MANTISSA) | _BITS_OF_ONE, zero)
         simd.store(mantissas, lane, product)
-        simd.store(exponents, lane, exponent - bits.shape[0] // 2 * _EXPONENT_OF_ONE)
+        simd.store(exponents, lane, exponent - taken // 2 * _EXPONENT_OF_ONE)
 
 
 @kernel
@@ -72,48 +81,45 @@ def add_log_likelihoods(copies: Copies, proportions: F32, frequencies: F32, tota
     for chain in range(frequencies.shape[0]):
         own = by_row(copies, frequencies[chain])
         for tile in range(copies.bits.shape[0]):
-            _multiply_tile(copies.bits[tile], proportions[chain, tile], own, mantissas, exponents)
+            _multiply_tile(
+                copies.bits[tile], copies.occupied[tile], proportions[chain, tile], own, mantissas, exponents
+            )
             for i in range(TILE):
                 value = maths.log(np.float64(mantissas[i])) + exponents[i] * math.log(2)
                 totals[chain, index(tile * TILE + i)] += on_grid(value)
 
 
 @subroutine
-def _fill_derivatives(bits: U32, proportions: F32, frequencies: F32, second_order: bool, values: F32) -> None:
+def _fill_derivatives(
+    bits: U32, rows: Any, lane: int, proportions: F32, frequencies: F32, second_order: bool, values: F32
+) -> None:
     """Set values[row, lane] to the slope of ln L in an individual's own frequency, or to its curvature."""
     zero = simd.zeros(values, _LANES)
-    for lane in range(0, TILE, _LANES):
-        for row in range(bits.shape[0]):
-            frequency = simd.at_least(own_frequency(zero, proportions, lane, frequencies, row), 1e-12)
-            rest = complement(frequency)
-            inverse = np.float32(1) / (frequency * rest)
-            first, second = by_copy(bits, row, rest, zero - frequency, zero, lane)
-            if second_order:
-                simd.store(values, row * TILE + lane, (first * first + second * second) * inverse * inverse)
-            else:
-                simd.store(values, row * TILE + lane, (first + second) * inverse)
+    while rows:
+        row, rows = take_row(rows)
+        frequency = simd.at_least(own_frequency(zero, proportions, lane, frequencies, row), 1e-12)
+        rest = complement(frequency)
+        inverse = np.float32(1) / (frequency * rest)
+        first, second = by_copy(bits, row, rest, zero - frequency, zero, lane)
+        if second_order:
+            simd.store(values, row * _LANES, (first * first + second * second) * inverse * inverse)
+        else:
+            simd.store(values, row * _LANES, (first + second) * inverse)
 
 
 @subroutine
-def _add_weighted(values: F32, weights: F32, sums: F32) -> None:
-    """sums[column, lane] += weights[row, column] · values[row, lane]. Rows and columns come in pairs."""
+def _add_weighted(values: F32, rows: Any, lane: int, weights: F32, sums: F32) -> None:
+    """sums[column, lane] += weights[row, column] · values[row, lane]. Columns come in pairs."""
     zero = simd.zeros(values, _LANES)
-    for piece in range(weights.shape[1] // 2 * (TILE // _LANES)):
-        column, lane = piece // (TILE // _LANES) * 2, piece % (TILE // _LANES) * _LANES
-        place = column * TILE + lane
+    for column in range(0, weights.shape[1], 2):
+        place, to_come = column * TILE + lane, rows
         left, right = simd.load(zero, sums, place), simd.load(zero, sums, place + TILE)
-        odd_left = odd_right = zero
-        for row in range(0, weights.shape[0], 2):
-            even, odd = (
-                simd.load(zero, values, row * TILE + lane),
-                simd.load(zero, values, (row + 1) * TILE + lane),
-            )
-            own, below = weights[index(row)], weights[index(row + 1)]
-            left, right = left + even * own[index(column)], right + even * own[index(column + 1)]
-            odd_left = odd_left + odd * below[index(column)]
-            odd_right = odd_right + odd * below[index(column + 1)]
-        simd.store(sums, place, left + odd_left)
-        simd.store(sums, place + TILE, right + odd_right)
+        while to_come:
+            row, to_come = take_row(to_come)
+            value, own = simd.load(zero, values, row * _LANES), weights[index(row)]
+            left, right = left + value * own[index(column)], right + value * own[index(column + 1)]
+        simd.store(sums, place, left)
+        simd.store(sums, place + TILE, right)
 
 
 @inlined
@@ -129,7 +135,7 @@ def _contrasts(frequencies: F32, second_order: bool) -> F32:
     They sum to 0, so the last population's are left out.
     """
     n_rows, n_populations = frequencies.shape
-    result = np.zeros((n_rows + n_rows % 2, _n_columns(n_populations, second_order)), np.float32)
+    result = np.zeros((n_rows, _n_columns(n_populations, second_order)), np.float32)
     for row in range(n_rows):
         own, mean, column = frequencies[row], np.float32(0), 0
         for k in range(n_populations):
@@ -167,17 +173,19 @@ def add_derivatives(
 ) -> None:
     """Slopes [chain, population, individual] within the simplex, or curvatures [chain, K², individual]."""
     (n_tiles, n_rows, _), n_populations = copies.bits.shape, frequencies.shape[1]
-    room = aligned_zeros((_ROWS + _n_columns(n_populations, second_order)) * TILE)
-    values, sums = room[: _ROWS * TILE], room[_ROWS * TILE :].reshape(-1, TILE)
+    values = aligned_zeros(ROWS_A_WORD * _LANES)
+    sums = aligned_zeros(_n_columns(n_populations, second_order) * TILE).reshape(-1, TILE)
     for chain in range(frequencies.shape[0]):
         own = by_row(copies, frequencies[chain])
         weights = _contrasts(own, second_order)
         for tile in range(n_tiles):
             sums[:] = 0
-            for start in range(0, n_rows, _ROWS):
-                bits = copies.bits[tile, start : start + _ROWS]
-                _fill_derivatives(bits, proportions[chain, tile], own[start:], second_order, values)
-                _add_weighted(values, weights[start : start + _ROWS], sums)
+            for start in range(0, n_rows, ROWS_A_WORD):
+                bits, shares = copies.bits[tile, start:], proportions[chain, tile]
+                for lane in range(0, TILE, _LANES):
+                    rows = rows_of(copies.occupied[tile], start // ROWS_A_WORD, lane, _LANES)
+                    _fill_derivatives(bits, rows, lane, shares, own[start:], second_order, values)
+                    _add_weighted(values, rows, lane, weights[start:], sums)
             if second_order:
                 _add_curvatures(sums, n_populations, totals[chain], tile * TILE)
             for k in range(0 if second_order else n_populations - 1):

@@ -2,7 +2,8 @@
 
 A row holds up to two copies an individual. Each is of the row's allele, of its complement, or not there. A
 diploid SNP is one row, and higher ploidy takes more. At a locus with more than two alleles, each allele has
-rows of its own, with no complement. So every row needs one frequency, whatever the data.
+rows of its own, with no complement. So every row needs one frequency, whatever the data. Few
+individuals have any one such allele, so the kernels skip the rows that are empty in the lanes at hand.
 """
 
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ import numpy as np
 
 from popstrata_kernels import simd
 from popstrata_kernels.arrays import F32, I32, U32, U64
-from popstrata_kernels.bits import index, opaque, wide
+from popstrata_kernels.bits import index, lowest_bit, opaque, wide
 from popstrata_kernels.counts import Chunk
 from popstrata_kernels.jit import allocating, inlined, kernel, subroutine
 from popstrata_kernels.lanes import aligned_zeros
@@ -21,7 +22,8 @@ TILE = 32
 FIRST, SECOND, FIRST_OTHER, SECOND_OTHER = 0, 1, 2, 3
 """Whether each of the two copies is of the allele, and whether it is of the complement."""
 
-_ROWS_IN_CACHE = 16
+ROWS_A_WORD = 64
+_ROWS_IN_CACHE, _GROUP = 16, 8
 
 RAREST = np.float32(1e-8)
 """No copy is taken to be less likely. Four such chances can be multiplied in float32."""
@@ -31,6 +33,7 @@ class Copies(NamedTuple):
     bits: U32  # [tile, row, 4] bit i is of individual 32 · tile + i
     slot: I32  # [row] the allele
     other: I32  # [row] its complement, or the spare slot after the last allele
+    occupied: U64  # [tile, row // 64, lane // 8] a bit for each row in which those lanes have a copy
 
 
 @subroutine
@@ -66,6 +69,37 @@ def _by_tiles(by_rows: U64) -> U32:
                 for place in range(4):
                     result[tile, index(row), place] = halves[index(row), place, tile]
     return result
+
+
+@allocating
+def _occupied(bits: U32) -> U64:
+    n_tiles, n_rows, _ = bits.shape
+    result = np.zeros((n_tiles, -(-n_rows // ROWS_A_WORD), TILE // _GROUP), np.uint64)
+    for tile in range(n_tiles):
+        for word in range(result.shape[1]):
+            own = bits[tile, ROWS_A_WORD * word : ROWS_A_WORD * (word + 1)]
+            for group in range(TILE // _GROUP):
+                found, lanes = np.uint64(0), np.uint32(0xFF << _GROUP * group)
+                for row in range(own.shape[0]):
+                    anyone = (own[row, 0] | own[row, 1] | own[row, 2] | own[row, 3]) & lanes
+                    found |= np.uint64(anyone != 0) << np.uint64(row)
+                result[tile, word, group] = found
+    return result
+
+
+@inlined
+def rows_of(occupied: U64, word: int, lane: int, n_lanes: int) -> Any:
+    """From a tile's occupied[word, group]: a bit for each row in which any of these lanes has a copy."""
+    rows = np.uint64(0)
+    for group in range(n_lanes // _GROUP):
+        rows |= occupied[index(word), index(lane // _GROUP + group)]
+    return rows
+
+
+@inlined
+def take_row(rows: Any) -> tuple[int, Any]:
+    """The first of them, and the others."""
+    return lowest_bit(rows), rows & (rows - np.uint64(1))
 
 
 @kernel
@@ -112,7 +146,8 @@ def list_copies(chunk: Chunk, individuals: U64) -> Copies:
                 if n_alleles == 2:
                     _put(major[copy + 1], by_rows[place, FIRST_OTHER + copy % 2])
             row += (ploidy + 1) // 2
-    return Copies(_by_tiles(by_rows), slot, other)
+    bits = _by_tiles(by_rows)
+    return Copies(bits, slot, other, _occupied(bits))
 
 
 @kernel

@@ -15,12 +15,15 @@ from popstrata_kernels.bits import index, opaque, wide
 from popstrata_kernels.copies import (
     FIRST,
     FIRST_OTHER,
+    ROWS_A_WORD,
     SECOND,
     SECOND_OTHER,
     TILE,
     Copies,
     by_row,
     own_frequency,
+    rows_of,
+    take_row,
 )
 from popstrata_kernels.jit import allocating, inlined, kernel, subroutine
 from popstrata_kernels.lanes import aligned_zeros
@@ -28,7 +31,7 @@ from popstrata_kernels.masks import HAS_MASKS, add_if_negative, where
 from popstrata_kernels.random import ORIGIN_SITES, next_words, open_stream, uniform
 
 _LANES = TILE if HAS_MASKS else 8
-_TALLIES_IN_CACHE, _FEWEST_ROWS = 192, 16
+_TALLIES_IN_CACHE, _FEWEST_ROWS = 256, 16
 # A lane's tally has copies of the row's allele in its low half, and those of the complement in its high half.
 _OF_THE_ALLELE, _OF_THE_OTHER, _LOW_HALF = 1, 0x10000, 0xFFFF
 _TILES_IN_A_TALLY = 512
@@ -67,7 +70,14 @@ def _copy(none: Any, lane: int, is_allele: Any, is_other: Any, frequency: Any, f
 
 @subroutine
 def _draw_lanes(
-    bits: U32, lane: int, proportions: F32, frequencies: F32, lanes: U32, by_rows: I32, by_lanes: I32
+    bits: U32,
+    rows: Any,
+    lane: int,
+    proportions: F32,
+    frequencies: F32,
+    lanes: U32,
+    by_rows: I32,
+    by_lanes: I32,
 ) -> None:
     """Entry 0 of both tallies counts all copies, and entry k those whose sum is negative after k populations.
 
@@ -84,7 +94,8 @@ def _draw_lanes(
     )
     words, state = next_words(state)
     last_bits = (words >> 25) | _BITS_OF_ONE
-    for row in range(bits.shape[0]):
+    while rows:
+        row, rows = take_row(rows)
         words, state = next_words(state)
         frequency, own = own_frequency(zero, proportions, lane, frequencies, row), bits[index(row)]
         first, first_other, first_sum = _copy(
@@ -165,7 +176,10 @@ def draw_origins(
     """
     n_chains, n_populations, n_alleles = frequencies.shape
     n_tiles, n_rows, _ = copies.bits.shape
-    together = max(_TALLIES_IN_CACHE // n_populations, _FEWEST_ROWS)
+    together = ROWS_A_WORD
+    while together * n_populations > _TALLIES_IN_CACHE and together > _FEWEST_ROWS:
+        together //= 2
+    block = ~np.uint64(0) >> np.uint64(ROWS_A_WORD - together)
     counts = np.zeros((n_chains, n_populations, n_alleles + 1), np.int32)
     by_rows = aligned_zeros(together * n_populations * _LANES).view(np.int32).reshape(together, -1, _LANES)
     by_lanes = aligned_zeros(n_populations * _LANES).view(np.int32).reshape(-1, _LANES)
@@ -177,8 +191,10 @@ def draw_origins(
             for tile in range(n_tiles):
                 bits = copies.bits[tile, start:stop]
                 for lane in range(0, TILE, _LANES):
+                    rows = rows_of(copies.occupied[tile], start // ROWS_A_WORD, lane, _LANES)
+                    rows = rows >> np.uint64(start % ROWS_A_WORD) & block
                     _draw_lanes(
-                        bits, lane, proportions[chain, tile], own[start:stop], lanes, by_rows, by_lanes
+                        bits, rows, lane, proportions[chain, tile], own[start:stop], lanes, by_rows, by_lanes
                     )
                     _flush_lanes(by_lanes, tile * TILE + lane, origins[chain])
                 if (tile + 1) % _TILES_IN_A_TALLY == 0 or tile + 1 == n_tiles:
