@@ -13,7 +13,7 @@ import numpy as np
 
 from popstrata_kernels import maths, simd
 from popstrata_kernels.arrays import F32, F64, I32, U32, U64
-from popstrata_kernels.bits import index, opaque
+from popstrata_kernels.bits import index, opaque, wide
 from popstrata_kernels.copies import (
     FIRST,
     FIRST_OTHER,
@@ -95,16 +95,18 @@ def _fill_derivatives(
 ) -> None:
     """Set values[row, lane] to the slope of ln L in an individual's own frequency, or to its curvature."""
     zero = simd.zeros(values, _LANES)
+    nothing = simd.filled(zero, opaque(wide(0)))  # a known 0 would make each blend two instructions
     while rows:
         row, rows = take_row(rows)
         frequency = simd.at_least(own_frequency(zero, proportions, lane, frequencies, row), 1e-12)
         rest = complement(frequency)
-        inverse = np.float32(1) / (frequency * rest)
-        first, second = by_copy(bits, row, rest, zero - frequency, zero, lane)
+        first, second = by_copy(bits, row, rest, nothing - frequency, nothing, lane)
+        variance = frequency * rest
         if second_order:
-            simd.store(values, row * _LANES, (first * first + second * second) * inverse * inverse)
+            first, second = first / variance, second / variance
+            simd.store(values, row * _LANES, first * first + second * second)
         else:
-            simd.store(values, row * _LANES, (first + second) * inverse)
+            simd.store(values, row * _LANES, (first + second) / variance)
 
 
 @subroutine
