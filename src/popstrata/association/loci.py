@@ -68,6 +68,11 @@ def all_models(
         yield from _models(data, on_x, weights, on_x.null(weights, (), marginal, sex=True), apart, sex=True)
 
 
+def batches_of(loci: Bool, n_individuals: int) -> list[tuple[int, int]]:
+    runs = np.flatnonzero(np.diff(loci, prepend=False, append=False)).reshape(-1, 2).tolist()
+    return [batch for start, stop in runs for batch in batches(start, stop, n_individuals)]
+
+
 def scan_loci(
     data: Genotypes,
     cohort: Cohort,
@@ -80,7 +85,7 @@ def scan_loci(
 ) -> Alleles:
     """`marginal` is the cohort's fit with no term. `progress` hears how many loci are done.
 
-    With `models`, which are those of all_models for some whole `batches`, only those rows are filled in.
+    With `models`, which are those of all_models for some whole batches, other loci need have no rows.
     """
     shape = (int(row_start[-1]), 1 + len(weights))
     tests = Tests(*np.empty((3, *shape), np.float32), *np.empty((2, shape[0]), np.float32))
@@ -108,8 +113,6 @@ def scan_loci(
         return data.planes(*ranges[number])
 
     for null, loci in models or all_models(data, cohort, weights, marginal):
-        runs = np.flatnonzero(np.diff(loci, prepend=False, append=False)).reshape(-1, 2).tolist()
-        ranges = [batch for start, stop in runs for batch in batches(start, stop, len(cohort.individuals))]
-        tester = LocusTester(null, weights, calibrate)
+        ranges, tester = batches_of(loci, len(cohort.individuals)), LocusTester(null, weights, calibrate)
         data.each_read(len(ranges), partial(read, ranges), partial(test, tester, ranges))
     return result

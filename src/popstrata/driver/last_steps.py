@@ -11,8 +11,8 @@ import numpy as np
 
 from popstrata import __version__
 from popstrata.association.cohort import Cohort
-from popstrata.association.doses import batches, row_starts
-from popstrata.association.loci import Alleles, all_models, scan_loci
+from popstrata.association.doses import row_starts
+from popstrata.association.loci import Alleles, all_models, batches_of, scan_loci
 from popstrata.association.null import Fitted, NullModel
 from popstrata.association.scores import Tests
 from popstrata.chunks import Genotypes
@@ -23,6 +23,7 @@ from popstrata.driver.pacing import Saver
 from popstrata.driver.site import Site
 from popstrata.driver.study import Study
 from popstrata.driver.work import Work
+from popstrata.genotypes import offsets
 from popstrata.sampler.chains import Chains
 from popstrata.settings import Settings
 from popstrata_kernels.arrays import F64, I64, Array, Bool
@@ -126,12 +127,11 @@ def _blocks(loci: Bool, n_individuals: int, size: int) -> Iterator[Spans]:
     """Of whole batches, because a test's last bits can depend on its batch."""
     spans: Spans = []
     count = 0
-    for run in np.flatnonzero(np.diff(loci, prepend=False, append=False)).reshape(-1, 2).tolist():
-        for start, stop in batches(run[0], run[1], n_individuals):
-            spans.append((start, stop))
-            if (count := count + stop - start) >= size:
-                yield spans
-                spans, count = [], 0
+    for start, stop in batches_of(loci, n_individuals):
+        spans.append((start, stop))
+        if (count := count + stop - start) >= size:
+            yield spans
+            spans, count = [], 0
     if spans:
         yield spans
 
@@ -144,9 +144,10 @@ def _test(
     weights: F64, marginal: Fitted, null: NullModel, admixed: bool, study: Study, spans: Spans
 ) -> list[Array]:
     assert study.cohort
-    loci, row_start = np.zeros(study.data.n_loci, bool), row_starts(study.store.allele_start)
+    loci = np.zeros(study.data.n_loci, bool)
     for start, stop in spans:
         loci[start:stop] = True
+    row_start = offsets(np.diff(row_starts(study.store.allele_start)) * loci)
     given = (study.data, study.cohort, weights, marginal, row_start, admixed)
-    found, rows = scan_loci(*given, lambda _: None, [(null, loci)]), _rows(row_start, spans)
-    return [column[rows] for column in (*found.tests, found.frequencies, found.sizes)]
+    found = scan_loci(*given, lambda _: None, [(null, loci)])
+    return [*found.tests, found.frequencies, found.sizes]
