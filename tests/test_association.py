@@ -166,6 +166,7 @@ def test_a_trait_of_one_sex_gives_nothing_on_x(rng, tmp_path):
     assert_calibrated(result.association.p[100:].drop(200))
     assert abs(result.association.beta[200] - 1.5) < 4 * result.association.se[200]
     assert all("v200" in loci for loci in confident(result).loci)
+    assert result.summary["association"]["sex_on_x"]
 
 
 def test_a_locus_with_many_alleles_names_the_one_that_acts(rng, tmp_path):

@@ -44,7 +44,7 @@ class Design(NamedTuple):
 
 
 DESIGNS = {
-    "HapMap 3": Design("hapmap3/hapmap3.bed", 2, 60, 120, (8, 300)),
+    "HapMap 3": Design("hapmap3/hapmap3.bed", 2, 200, 300, (8, 300)),
     "microbov": Design("microbov/microbov.str", 6, 500, 2000, (1500, 5000)),
 }
 

@@ -41,8 +41,8 @@ assert dict.items(matplotlib.rcParams) == dict.items(before)
     assert report_bytes(copied) == report_bytes(drawn)
 
 
-def test_a_users_style_does_not_break_it_and_may_choose_the_fonts_of_a_pdf(drawn, copied):
-    with matplotlib.rc_context({"text.usetex": True, "savefig.bbox": "tight", "pdf.fonttype": 42}):
+def test_a_users_style_does_not_break_it_or_its_truetype_fonts(drawn, copied):
+    with matplotlib.rc_context({"text.usetex": True, "savefig.bbox": "tight", "pdf.fonttype": 3}):
         popstrata.report(copied)
     assert Page(copied).text == Page(drawn).text
     assert b"/Type3" not in (copied / "figures/ancestry.pdf").read_bytes()

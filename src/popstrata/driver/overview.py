@@ -71,6 +71,7 @@ def overview(builder: TableBuilder, analysis: Analysis, covariates: list[str]) -
         "inflation": inflation,
         "cautions": cautions,
         "covariates": covariates,
+        "sex_on_x": bool(len(cohort.sex)),
         "components": len(cohort.components),
         "individuals_in_blocks": sum(len(block.members) for block in cohort.blocks),
         "variances": dict(zip(["components", "slopes", *scopes], spreads.round(4).tolist(), strict=True)),

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable
 from pathlib import Path
 
+from matplotlib import rc_context
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.backends.backend_pdf import FigureCanvasPdf
 from matplotlib.figure import Figure
@@ -54,7 +55,9 @@ def _pdf(figure: Figure) -> bytes:
     for cloud in [line for ax in figure.axes for line in ax.lines if line.get_rasterized()]:
         cloud.remove()
         figure.add_artist(cloud).set_zorder(-1)
-    FigureCanvasPdf(figure).print_pdf(file, metadata={"Creator": MARK, "CreationDate": None})  # type: ignore[no-untyped-call]
+    # Journals refuse Type 3 fonts, and only this setting asks for TrueType. It is put back at once.
+    with rc_context({"pdf.fonttype": 42}):
+        FigureCanvasPdf(figure).print_pdf(file, metadata={"Creator": MARK, "CreationDate": None})  # type: ignore[no-untyped-call]
     return file.getvalue()
 
 

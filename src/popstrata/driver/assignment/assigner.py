@@ -123,7 +123,8 @@ class Assigner:
             raise InputError(
                 f"Only {counts['loci_used']:,} of the run's {len(run):,} ancestry loci can be used, and "
                 f"{least:,} are needed. The run has {some(list(run.names[:4]), 3)} and the input has "
-                f"{some(list(new.names[:4]), 3)}. Give loci the same names or positions, or lower --min-loci."
+                f"{some(list(new.names[:4]), 3)}. Give loci the same names or positions, make the run "
+                "with more loci (--ancestry-loci thinned or all), or lower --min-loci."
             )
         log.info(
             "Using {loci_used:,} of the run's {loci_in_run:,} ancestry loci. Matched by name: "

@@ -125,6 +125,8 @@ def _tests(facts: Facts) -> Iterator[str]:
         f"Each locus was tested by a score test in a {model}{adjusted} with saddlepoint p-values in the "
         "tails (Dey et al. 2017)."
     )
+    if tests.get("sex_on_x"):
+        yield "Loci on the X were also adjusted for sex, as inferred from the genotypes."
     if facts.K > 1:
         yield "The tests of a common effect and of one in each population were combined (Liu and Xie 2020)."
     yield f"Bonferroni's threshold for {tests['loci_tested']:,} loci was {p_value(tests['threshold'])}."
