@@ -150,15 +150,15 @@ SAME_POSTERIOR = {
     "small-alpha": Case("Small α", "microbov", cattle, 2, 3000, "FREQSCORR"),
     "small-alpha-one-fst": Case("Small α, ONEFST", *FRENCH, 3, 10000, "FREQSCORR ONEFST"),
     "small-alpha-migrants": Case("Small α, USEPOPINFO", *FLAGGED, 3, 8000, _CORRELATED + "USEPOPINFO"),
-}
-# docs/structure.md gives the cause of each.
-KNOWN_TO_DIFFER = {
     "small-alpha-reference": Case(
         "Small α, PFROMPOPFLAGONLY", *FLAGGED, 3, 8000, "USEPOPINFO PFROMPOPFLAGONLY"
     ),
     "reference-admixed": Case(
         "PFROMPOPFLAGONLY, admixture", *FLAGGED, 3, 8000, _LARGER_ALPHA + "USEPOPINFO PFROMPOPFLAGONLY"
     ),
+}
+# docs/structure.md gives the cause of each.
+KNOWN_TO_DIFFER = {
     "small-r": Case("LOCPRIOR, small r", *LOCATED, 4, 15000, _LOCATIONS + "NOADMIX"),
     "short-steps": Case("LOCPRIOR, ALPHAPROPSD 0.025", *AFRICAN, 2, 15000, _LOCATIONS + "POPALPHAS"),
     "dominant-metropolis": Case("Recessive alleles, METROFREQ 10", *DOMINANT, 2, 6000, ""),

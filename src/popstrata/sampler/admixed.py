@@ -202,9 +202,13 @@ class AdmixedAncestry(AncestryModel):
 
         self._log_likelihoods.fill(0)
         data.each_chunk(visit, cost=self._cost / 3)
+        totals = self._log_likelihoods.sum(axis=0)
         self.log_likelihood, self._taken = exchange.decide_proportions(
-            keys, sweep, group, label_chances, self._gains, self._log_likelihoods.sum(axis=0), *moved[1::-1]
+            keys, sweep, group, label_chances, self._gains, totals, *moved[1::-1]
         )
+        if self._settings.frequencies_from == "reference":
+            # With no joint posterior, ln L depends on when it is taken. STRUCTURE's Q lags a sweep behind.
+            self.log_likelihood = totals[0, :, : data.n_individuals].sum(axis=1)
 
     def uncertainty(self) -> float:
         """The share of the proportions' variance that is their doubt, as burn-in last saw it."""
