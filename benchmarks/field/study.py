@@ -3,9 +3,7 @@
 There are 5,000 individuals of three populations, which differ in prevalence, at 100,000 loci: once in blocks
 of linkage, and once unlinked, so that thinning saves nothing. One planted locus acts everywhere, and one in a
 single population. Ours are judged by p_any. PLINK 2 runs `--pca 10 approx` and then `--glm`. GEMMA runs
-`-gk` and then its quickest test, `-lmm 3`, on two subsets of the loci, and its time is extrapolated along a
-line. It finds kinship in batches of 20,000 loci, so the subsets are one batch apart, and only whole further
-batches are counted.
+`-gk` and then its quickest test, `-lmm 3`.
 """
 
 import shutil
@@ -67,34 +65,23 @@ def _plink(bench: Bench, study: LargeStudy) -> tuple[float, str]:
     )
 
 
-def _subset(bench: Bench, study: LargeStudy, count: int) -> Path:
-    """So many evenly spaced loci, two of which give way to the planted ones."""
-    loci, prefix = np.arange(count) * study.loci // count, bench.scratch / "subset"
-    loci[np.searchsorted(loci, study.causes)] = study.causes
-    prefix.with_suffix(".loci").write_text("\n".join(map(locus_name, loci)))
-    command(
-        *(plink.program("2"), "--bfile", study.bed(bench.inputs).with_suffix(""), "--memory", 4000),
-        *("--extract", prefix.with_suffix(".loci"), "--make-bed", "--out", prefix),
-    )
-    return prefix
-
-
 def _gemma(bench: Bench, study: LargeStudy) -> tuple[float, str]:
     if shutil.which("gemma") is None:
         raise PeerError("GEMMA is not on the PATH. Install it as gemma.")
-    counts, seconds = (study.loci // 50, study.loci // 50 + study.loci // 5), []
-    for count in counts:
-        words = "gemma", "-bfile", _subset(bench, study, count), "-outdir", bench.scratch, "-o", "gemma"
-        steps = ("-gk", 1), ("-k", bench.scratch / "gemma.cXX.txt", *gemma.TEST)
-        threads = {"OPENBLAS_NUM_THREADS": str(bench.threads)}
-        seconds.append([command(*words, *step, environment=threads).seconds for step in steps])
-    p = pd.read_csv(bench.scratch / "gemma.assoc.txt", sep="\t", index_col="rs").p_score
-    timed = " and ".join(
-        f"{sum(own):.0f} s for {count:,}" for own, count in zip(seconds, counts, strict=True)
+    words = (
+        "gemma",
+        "-bfile",
+        study.bed(bench.inputs).with_suffix(""),
+        "-outdir",
+        bench.scratch,
+        "-o",
+        "gemma",
     )
-    further = (study.loci - counts[0]) / (counts[1] - counts[0])
-    whole = float(sum(seconds[0]) + np.diff(seconds, axis=0)[0] @ [int(further), further])
-    return whole, f"Extrapolated from {timed} loci. On those: {_answers(study, p, p)}"
+    steps = ("-gk", 1), ("-k", bench.scratch / "gemma.cXX.txt", *gemma.TEST)
+    threads = {"OPENBLAS_NUM_THREADS": str(bench.threads)}
+    seconds = sum(command(*words, *step, environment=threads).seconds for step in steps)
+    p = pd.read_csv(bench.scratch / "gemma.assoc.txt", sep="\t", index_col="rs").p_score
+    return seconds, f"GEMMA: {_answers(study, p, p)}"
 
 
 def rows(bench: Bench) -> Iterator[Row]:

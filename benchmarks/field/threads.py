@@ -2,6 +2,7 @@
 
 All studies have three populations and linked loci. The discrete one has default settings. The admixed one
 has Dirichlet (0.3) proportions, and is stopped after 60 sweeps, and the paper's method after 40.
+Each time is the best of three, since a shared machine varies by a tenth from run to run.
 """
 
 from collections.abc import Iterator
@@ -38,7 +39,10 @@ def rows(bench: Bench) -> Iterator[Row]:
         job, found = f"{name}, {size_of(study)}", []
         for threads in counts:
             out = bench.scratch / f"{name}{threads}"
-            cost = whole_run(study.bed(bench.inputs), out, study.populations, threads, *options)
+            given = study.bed(bench.inputs), out, study.populations, threads, *options
+            cost = min(
+                (whole_run(*given) for _ in range(1 if bench.quick else 3)), key=lambda own: own.seconds
+            )
             found.append((cost.seconds, table_digests(out)))
             note = f"{cost.cpu_seconds:.0f} CPU seconds"
             if threads == 1:
